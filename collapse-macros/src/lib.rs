@@ -1,0 +1,2 @@
+//! The `#[request_collapser]` attribute.
+#![forbid(unsafe_code)]
