@@ -1,0 +1,123 @@
+//! All of a Flusher's lanes, and an item's way into one of them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
+
+use super::lane::Lane;
+use super::meter::Meter;
+use super::queue::{Limits, Waiting};
+use super::stats::Source;
+use super::{FlusherStats, PushError};
+
+/// Hashes an item's routing key.
+pub(super) type KeyHash<T> = Box<dyn Fn(&T) -> u64 + Send + Sync>;
+
+pub(super) struct Lanes<T, O, E> {
+    pub(super) name: Arc<str>,
+    pub(super) all: Box<[Lane<T, O, E>]>,
+    routing: Routing<T>,
+}
+
+enum Routing<T> {
+    /// Each lane has its own room, so a permit is a place in that lane.
+    ByKey(KeyHash<T>),
+    /// The lanes pool their room, so a permit is a place in some lane. Were it otherwise, one stuck lane
+    /// would in time hold every producer.
+    RoundRobin { turn: AtomicUsize },
+}
+
+impl<T, O, E> Lanes<T, O, E> {
+    pub(super) fn new(
+        name: Arc<str>,
+        count: usize,
+        limits: Limits,
+        key: Option<KeyHash<T>>,
+    ) -> Self {
+        let pooled = key
+            .is_none()
+            .then(|| Arc::new(Semaphore::new(limits.capacity * count)));
+        let meter = Meter::new(Arc::clone(&name));
+        let lane = |_| {
+            let own = || Arc::new(Semaphore::new(limits.capacity));
+            Lane::new(limits, pooled.clone().unwrap_or_else(own), meter.clone())
+        };
+        let turn = AtomicUsize::new(0);
+        Self {
+            name,
+            all: (0..count).map(lane).collect(),
+            routing: key.map_or(Routing::RoundRobin { turn }, Routing::ByKey),
+        }
+    }
+
+    /// Waits for room, enqueues `item`, and returns what `receipt` reads from its batch.
+    pub(super) async fn push<R>(
+        &self,
+        item: T,
+        receipt: impl Fn(&Waiting<T, O, E>) -> R,
+    ) -> Result<R, PushError<T>> {
+        let lane = self.route(&item);
+        match self.all[lane].room.acquire().await {
+            Ok(place) => self.enqueue(lane, place, item, receipt),
+            Err(_) => Err(self.refuse(lane, PushError::Closed(item))),
+        }
+    }
+
+    pub(super) fn try_push(&self, item: T) -> Result<(), PushError<T>> {
+        let lane = self.route(&item);
+        match self.all[lane].room.try_acquire() {
+            Ok(place) => self.enqueue(lane, place, item, |_| ()),
+            Err(TryAcquireError::NoPermits) => Err(self.refuse(lane, PushError::Full(item))),
+            Err(TryAcquireError::Closed) => Err(self.refuse(lane, PushError::Closed(item))),
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.all.iter().for_each(Lane::close);
+    }
+
+    fn route(&self, item: &T) -> usize {
+        match (self.all.len(), &self.routing) {
+            (1, _) => 0,
+            (count, Routing::ByKey(hash)) => (hash(item) % count as u64) as usize,
+            (count, Routing::RoundRobin { turn }) => turn.fetch_add(1, Ordering::Relaxed) % count,
+        }
+    }
+
+    fn enqueue<R>(
+        &self,
+        mut lane: usize,
+        place: SemaphorePermit<'_>,
+        mut item: T,
+        receipt: impl Fn(&Waiting<T, O, E>) -> R,
+    ) -> Result<R, PushError<T>> {
+        // The lane gives it back when the item leaves.
+        place.forget();
+        loop {
+            match self.all[lane].accept(item, &receipt) {
+                Ok(receipt) => return Ok(receipt),
+                // Only with pooled room: the place is in another lane.
+                Err(PushError::Full(back)) => (item, lane) = (back, (lane + 1) % self.all.len()),
+                Err(closed) => return Err(self.refuse(lane, closed)),
+            }
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, lane: usize, error: PushError<T>) -> PushError<T> {
+        self.all[lane].count_refusal();
+        error
+    }
+}
+
+impl<T, O, E> Source for Lanes<T, O, E> {
+    fn stats(&self) -> FlusherStats {
+        let mut stats = FlusherStats {
+            name: self.name.to_string(),
+            ..FlusherStats::default()
+        };
+        self.all.iter().for_each(|lane| lane.add_to(&mut stats));
+        stats
+    }
+}

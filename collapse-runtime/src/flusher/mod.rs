@@ -1,0 +1,33 @@
+//! Batches writes: the [`Flusher`], its [`Builder`] and its errors.
+
+// An item's way through the files:
+//
+//   handle -> lanes -> lane -> worker -> the user's handler
+//
+// `lanes` picks a lane and waits for room in it. A `lane` is a `queue`, which makes every decision,
+// behind a lock. Its `worker` task takes one batch at a time and announces each `ending`, which is
+// what `submit` and a `drain` (flush or shutdown) wait for.
+
+mod batch;
+mod builder;
+mod drain;
+mod ending;
+mod error;
+mod handle;
+mod lane;
+mod lanes;
+mod meter;
+mod queue;
+mod stats;
+mod worker;
+
+pub use batch::{Batch, Trigger};
+pub use builder::Builder;
+pub use drain::{FlushError, ShutdownError};
+pub use error::{BuildError, Failure, PushError, SubmitError};
+pub use handle::Flusher;
+pub use stats::FlusherStats;
+#[allow(unused_imports)]
+pub(crate) use stats::all_stats;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
