@@ -3,7 +3,25 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
+mod collapser;
 pub mod flusher;
+mod part;
+pub mod request;
+mod scope;
+pub mod settings;
+pub mod stats;
 mod sync;
+mod typed;
 
-pub use flusher::{Batch, Flusher, Trigger};
+/// For generated code only. Not public API: it may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::typed::*;
+}
+
+pub use collapse_macros::request_collapser;
+
+pub use crate::flusher::{Batch, Flusher, Trigger};
+pub use crate::request::request_scope;
+pub use crate::scope::Scope;
+pub use crate::settings::Settings;

@@ -1,0 +1,79 @@
+//! What calls must agree on to share a batch.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::Expr;
+use syn::spanned::Spanned;
+
+use super::{code, owned};
+use crate::parse::{Passing, Scope};
+use crate::validate::{Plan, Role};
+
+impl Plan<'_> {
+    /// `&[&dyn Part]`: the scope, the compared arguments and `partition_by`.
+    pub(super) fn scope_parts(&self) -> TokenStream {
+        let mut parts = match self.scope() {
+            Scope::Instance => self.instances().map(identity).collect(),
+            Scope::Global => Vec::new(),
+            Scope::Equal(expr) => vec![evaluated(expr)],
+        };
+        parts.extend(self.with_role(Role::Compared).map(|parameter| {
+            let name = &parameter.name;
+            let borrowed = match parameter.passing() {
+                Passing::OptionalReference => {
+                    let owned = owned(parameter);
+                    quote!(&#owned)
+                }
+                Passing::Reference => name.to_token_stream(),
+                Passing::Value | Passing::Mutable => code!(name.span()=> &#name),
+            };
+            compared(name.span(), &borrowed)
+        }));
+        parts.extend(
+            self.options
+                .partition_by
+                .iter()
+                .map(|option| evaluated(&option.value)),
+        );
+        quote!(&[#(&#parts),*])
+    }
+
+    /// Calls that resolve to a deprecated method, and so warn, if an instance's type is `Clone`.
+    pub(super) fn clone_checks(&self) -> TokenStream {
+        let unscoped = self.instances().filter(|_| self.options.scope.is_none());
+        let borrowed = unscoped.filter(|(_, passing)| *passing == Passing::Reference);
+        let check = |(instance, _): (TokenStream, _)| {
+            let method = quote_spanned!(instance.span()=> check_not_cloned);
+            code!(instance.span()=> (&__collapse::Context(#instance)).#method();)
+        };
+        borrowed.map(check).collect()
+    }
+
+    /// `self` and the context arguments.
+    fn instances(&self) -> impl Iterator<Item = (TokenStream, Passing)> {
+        let receiver = self
+            .receiver
+            .map(|(receiver, passing)| (receiver.self_token.to_token_stream(), passing));
+        let context = self.with_role(Role::Context);
+        receiver
+            .into_iter()
+            .chain(context.map(|parameter| (parameter.name.to_token_stream(), parameter.passing())))
+    }
+}
+
+fn identity((instance, passing): (TokenStream, Passing)) -> TokenStream {
+    let at = instance.span();
+    let identity = match passing {
+        Passing::Reference => code!(at=> &__collapse::Context(#instance).identity()),
+        _ => code!(at=> &__collapse::identity_by_value(&#instance)),
+    };
+    compared(at, &identity)
+}
+
+fn evaluated(expr: &Expr) -> TokenStream {
+    compared(expr.span(), &code!(expr.span()=> (#expr).collapser_peel()))
+}
+
+fn compared(at: Span, borrowed: &TokenStream) -> TokenStream {
+    code!(at=> __collapse::compared(#borrowed))
+}

@@ -1,0 +1,253 @@
+//! Checks the options against each other and the signature, and gives each argument its role.
+//!
+//! Mistakes that need types are left to the runtime's traits, which carry their own messages.
+
+use proc_macro2::Span;
+use quote::ToTokens;
+use syn::{Error, Expr, Ident, Lit, Receiver, ReceiverKind, Result};
+
+use crate::parse::{
+    Batch, Function, Options, Parameter, Passing, Scope, Written, idents, ungrouped,
+};
+
+const DEFAULT_MAX_WAIT_MS: u64 = 500;
+
+pub(crate) struct Plan<'a> {
+    pub(crate) options: &'a Options,
+    pub(crate) function: &'a Function,
+    pub(crate) batch: &'a Batch,
+    pub(crate) receiver: Option<(&'a Receiver, Passing)>,
+    /// In the order of the signature.
+    pub(crate) arguments: Vec<(&'a Parameter, Role)>,
+    /// In the order of the key's tuple.
+    pub(crate) keys: Vec<&'a Parameter>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Key,
+    Context,
+    Compared,
+}
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(options: &'a Options, function: &'a Function) -> Result<Self> {
+        let Some(batch) = &options.batch else {
+            let name = &function.sig.ident;
+            let message = format!(
+                "name the function that loads many keys at once: `batch = \"{name}_many\"`"
+            );
+            return Err(Error::new(Span::call_site(), message));
+        };
+        check_numbers(&options.numbers)?;
+        check_one_way_to_match_rows(options)?;
+        let receiver = function
+            .sig
+            .receiver()
+            .map(|receiver| (receiver, passing(receiver)));
+        check_signature(function, receiver)?;
+
+        let context = find_all(function, options.context.as_ref())?;
+        let is_context =
+            |parameter: &Parameter| context.iter().any(|other| other.name == parameter.name);
+        let keys = match &options.key {
+            Some(_) => find_all(function, options.key.as_ref())?,
+            None => function
+                .parameters
+                .iter()
+                .filter(|parameter| !is_context(parameter))
+                .collect(),
+        };
+        check_keys(options, function, &keys, &context)?;
+
+        let role = |parameter: &Parameter| match keys.iter().any(|key| key.name == parameter.name) {
+            true => Role::Key,
+            false if is_context(parameter) => Role::Context,
+            false => Role::Compared,
+        };
+        let arguments = function
+            .parameters
+            .iter()
+            .map(|parameter| (parameter, role(parameter)))
+            .collect();
+        let plan = Self {
+            options,
+            function,
+            batch: &batch.value,
+            receiver,
+            arguments,
+            keys,
+        };
+        plan.check_request_cache()?;
+        Ok(plan)
+    }
+
+    pub(crate) fn with_role(&self, wanted: Role) -> impl Iterator<Item = &'a Parameter> {
+        let arguments = self
+            .arguments
+            .iter()
+            .filter(move |(_, role)| *role == wanted);
+        arguments.map(|(parameter, _)| *parameter)
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        self.options
+            .scope
+            .as_ref()
+            .map_or(&Scope::Instance, |scope| &scope.value)
+    }
+
+    fn check_request_cache(&self) -> Result<()> {
+        let has_instance = self.receiver.is_some() || self.options.context.is_some();
+        match (&self.options.request_cache, self.scope()) {
+            (Some(option), Scope::Instance) if has_instance => Err(Error::new_spanned(
+                &option.name,
+                "`request_cache` cannot tell instances apart by address, because an address can be \
+                 reused; add `scope = global` if any instance will do, or `scope = <expr>`",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Checks literals. The runtime checks constants, when the compiler evaluates them.
+fn check_numbers(numbers: &[Written<Expr>]) -> Result<()> {
+    for Written { name, value } in numbers {
+        if name != "window_ms" && literal(value) == Some(0) {
+            let message = format!("`{name}` must be at least 1; leave it out for the default");
+            return Err(Error::new_spanned(value, message));
+        }
+    }
+    let find = |name: &str| {
+        numbers
+            .iter()
+            .find(|number| number.name == name)
+            .map(|number| &number.value)
+    };
+    let max_wait_ms = find("max_wait_ms").map_or(Some(DEFAULT_MAX_WAIT_MS), literal);
+    if let (Some(window), Some(max_wait_ms)) = (find("window_ms"), max_wait_ms)
+        && literal(window).is_some_and(|window_ms| window_ms >= max_wait_ms)
+    {
+        let message = format!(
+            "`window_ms` must be less than `max_wait_ms` ({max_wait_ms}), or every batch would time \
+             out; shorten the window or raise `max_wait_ms`"
+        );
+        return Err(Error::new_spanned(window, message));
+    }
+    Ok(())
+}
+
+fn literal(expr: &Expr) -> Option<u64> {
+    match ungrouped(expr) {
+        Expr::Lit(syn::ExprLit {
+            lit: Lit::Int(int), ..
+        }) => int.base10_parse().ok(),
+        _ => None,
+    }
+}
+
+fn check_one_way_to_match_rows(options: &Options) -> Result<()> {
+    let is_way = |name: &&Ident| {
+        ["row_key", "group_by", "positional"]
+            .iter()
+            .any(|way| *name == way)
+    };
+    let mut ways = options.names.iter().filter(is_way);
+    match (ways.next(), ways.next()) {
+        (Some(first), Some(second)) => Err(Error::new_spanned(
+            second,
+            format!("`{first}` and `{second}` are two ways to match rows to keys; keep one"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn passing(receiver: &Receiver) -> Passing {
+    match &receiver.kind {
+        ReceiverKind::Reference(_, _, Some(_)) => Passing::Mutable,
+        ReceiverKind::Reference(..) => Passing::Reference,
+        ReceiverKind::Typed(_, ty) => Passing::of(ty),
+        _ => Passing::Value,
+    }
+}
+
+fn check_signature(function: &Function, receiver: Option<(&Receiver, Passing)>) -> Result<()> {
+    if let Some((receiver, Passing::Mutable)) = receiver {
+        let message = "callers cannot share a batch through `&mut self`; take `&self`";
+        return Err(Error::new_spanned(receiver, message));
+    }
+    let is_mutable = |parameter: &&Parameter| parameter.passing() == Passing::Mutable;
+    if let Some(parameter) = function.parameters.iter().find(is_mutable) {
+        let message = "a `&mut` argument, such as a transaction, cannot be shared with other callers; \
+            take a pool by `&` and list it in `context(..)`, or leave this function uncollapsed";
+        return Err(Error::new_spanned(&parameter.ty, message));
+    }
+    if let Some(keyword) = idents(function.output.to_token_stream())
+        .iter()
+        .find(|word| *word == "impl")
+    {
+        let message =
+            "the batch function must give this same type, so name it instead of `impl Trait`";
+        return Err(Error::new_spanned(keyword, message));
+    }
+    Ok(())
+}
+
+fn find_all<'a>(
+    function: &'a Function,
+    option: Option<&Written<Vec<Ident>>>,
+) -> Result<Vec<&'a Parameter>> {
+    let mut found: Vec<&Parameter> = Vec::new();
+    for name in option.iter().flat_map(|option| &option.value) {
+        let Some(parameter) = function
+            .parameters
+            .iter()
+            .find(|parameter| parameter.binds(name))
+        else {
+            let names = function.parameters.iter().flat_map(Parameter::bindings);
+            let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
+            let has = if names.is_empty() {
+                "none".to_owned()
+            } else {
+                names.join(", ")
+            };
+            let message = format!(
+                "`{}` has no argument `{name}`; it has {has}",
+                function.sig.ident
+            );
+            return Err(Error::new_spanned(name, message));
+        };
+        if found.iter().any(|other| other.name == parameter.name) {
+            return Err(Error::new_spanned(
+                name,
+                "this argument is already listed; list it once",
+            ));
+        }
+        found.push(parameter);
+    }
+    Ok(found)
+}
+
+fn check_keys(
+    options: &Options,
+    function: &Function,
+    keys: &[&Parameter],
+    context: &[&Parameter],
+) -> Result<()> {
+    if keys.is_empty() {
+        let fix = match context {
+            [] => "add an argument that says what to load, such as `id: u64`",
+            _ => "every argument is in `context(..)`, so take the key out of that list",
+        };
+        let message = format!("`{}` has no key to batch by; {fix}", function.sig.ident);
+        return Err(Error::new_spanned(&function.sig.ident, message));
+    }
+    let mut key_names = options.key.iter().flat_map(|key| &key.value);
+    match key_names.find(|name| context.iter().any(|parameter| parameter.binds(name))) {
+        Some(name) => Err(Error::new_spanned(
+            name,
+            format!("`{name}` is in both `key` and `context(..)`; keep it in one"),
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,46 @@
+//! Which batch futures this thread is inside.
+//!
+//! A call from within its own function's batch would wait for that batch, so it runs the body.
+
+use std::cell::RefCell;
+use std::ptr;
+
+use super::Function;
+
+#[cfg(all(test, collapse_loom))]
+use loom::thread_local;
+
+thread_local! {
+    // The model checker's macro has no `const` form.
+    #[allow(clippy::missing_const_for_thread_local)]
+    static POLLING: RefCell<Vec<&'static Function>> = RefCell::new(Vec::new());
+}
+
+pub(super) fn is_inside_batch_of(function: &Function) -> bool {
+    any_polling(|polling| ptr::eq(polling, function))
+}
+
+pub(super) fn is_inside_a_batch() -> bool {
+    any_polling(|_| true)
+}
+
+fn any_polling(is_match: impl Fn(&'static Function) -> bool) -> bool {
+    let found = POLLING.try_with(|polling| polling.borrow().iter().copied().any(is_match));
+    found.unwrap_or(false)
+}
+
+/// Marks the thread as inside a batch future until it is dropped.
+pub(super) struct InsideBatch(());
+
+impl InsideBatch {
+    pub(super) fn of(function: &'static Function) -> Self {
+        let _ = POLLING.try_with(|polling| polling.borrow_mut().push(function));
+        Self(())
+    }
+}
+
+impl Drop for InsideBatch {
+    fn drop(&mut self) {
+        let _ = POLLING.try_with(|polling| polling.borrow_mut().pop());
+    }
+}

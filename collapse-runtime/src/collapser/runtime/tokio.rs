@@ -1,0 +1,85 @@
+//! The clock, timers and scheduler of the caller's tokio runtime.
+
+use std::future::{Future, poll_fn};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+
+use tokio::runtime::{EnterGuard, Handle};
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+pub(crate) use tokio::runtime::Id as RuntimeId;
+
+pub(crate) fn now() -> Instant {
+    Instant::now()
+}
+
+/// Wakes the caller once the scheduler has given other ready tasks a turn.
+pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {
+    let _pending = pin!(tokio::task::yield_now()).poll(cx);
+}
+
+#[derive(Clone)]
+pub(crate) struct Runtime(Handle);
+
+impl Runtime {
+    pub(crate) fn current() -> Option<Self> {
+        Handle::try_current().ok().map(Self)
+    }
+
+    pub(crate) fn id(&self) -> RuntimeId {
+        self.0.id()
+    }
+
+    /// Makes this runtime's clock and timers current: a future may be dropped on any thread.
+    pub(crate) fn enter(&self) -> Option<EnterGuard<'_>> {
+        match Handle::try_current() {
+            Ok(current) if current.id() == self.id() => None,
+            Err(error) if error.is_thread_local_destroyed() => None,
+            _ => Some(self.0.enter()),
+        }
+    }
+
+    /// Runs `action` behind the tasks that are ready on this worker.
+    pub(crate) fn after_ready_tasks(&self, action: impl FnOnce() + Send + 'static) {
+        let mut action = Some(action);
+        let mut requeued = false;
+        self.0.spawn(poll_fn(move |cx| {
+            // A new task may jump the queue; one that wakes itself goes to the back.
+            if !std::mem::replace(&mut requeued, true) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            action.take().into_iter().for_each(|action| action());
+            Poll::Ready(())
+        }));
+    }
+
+    /// Whether tasks wait in the global queue, which those on a worker's own queue overtake.
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.0.metrics().global_queue_depth() > 0
+    }
+}
+
+/// Calls a waker at a set time, with no task behind it. Dropping it cancels it.
+pub(crate) struct Timer(Pin<Box<Sleep>>);
+
+impl Timer {
+    /// Gives `None` if `at` has passed or the runtime has shut down.
+    pub(crate) fn start(at: Instant, waker: &Waker) -> Option<Self> {
+        Handle::try_current().ok()?;
+        let mut sleep = Box::pin(sleep_until(at));
+        // After a shutdown `reset` marks the timer elapsed, where a poll would panic.
+        sleep.as_mut().reset(at);
+        if sleep.is_elapsed() {
+            return None;
+        }
+        // With the task's budget spent, a plain poll would call the waker at once.
+        let polled = pin!(unconstrained(sleep.as_mut())).poll(&mut Context::from_waker(waker));
+        polled.is_pending().then_some(Self(sleep))
+    }
+
+    pub(crate) fn has_fired(&self) -> bool {
+        self.0.is_elapsed()
+    }
+}

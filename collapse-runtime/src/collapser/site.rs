@@ -1,0 +1,85 @@
+//! The `static` that the attribute leaves in each annotated function.
+
+#![allow(missing_docs)]
+
+use std::any::{TypeId, type_name};
+use std::sync::OnceLock;
+
+use super::Function;
+use crate::settings::{self, DEFAULT_MAX_WAIT_MS, Settings};
+
+/// The attribute's constant options.
+#[derive(Debug)]
+pub struct Options {
+    pub name: Option<&'static str>,
+    pub settings: Settings,
+    pub share_in_flight: bool,
+    pub request_cache: bool,
+}
+
+impl Options {
+    /// Evaluated in a `const`, so that invalid numbers fail the build.
+    pub const fn checked(self) -> Self {
+        if let Some(problem) = self.settings.problem(DEFAULT_MAX_WAIT_MS) {
+            panic!("{}", problem);
+        }
+        self
+    }
+}
+
+/// A `static` is shared by all instantiations of a generic function, so this is a list of them.
+#[derive(Debug, Default)]
+pub struct Site(OnceLock<Box<Instantiation>>);
+
+#[derive(Debug)]
+struct Instantiation {
+    marker: TypeId,
+    function: &'static Function,
+    next: Site,
+}
+
+impl Site {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    /// `Marker` is a closure written in the function. Its type differs with `Self` and with every
+    /// generic argument, and its name is the function's path.
+    #[inline]
+    pub fn function<Marker>(&self, _: Marker, options: &'static Options) -> &'static Function {
+        self.find_or_insert(typeid::of::<Marker>(), type_name::<Marker>(), options)
+    }
+
+    fn find_or_insert(
+        &self,
+        marker: TypeId,
+        marker_name: &'static str,
+        options: &'static Options,
+    ) -> &'static Function {
+        let mut site = self;
+        loop {
+            let found = site.0.get_or_init(|| {
+                let name = options
+                    .name
+                    .unwrap_or_else(|| function_path(marker_name).leak());
+                let function = Box::leak(Box::new(Function::new(name, options)));
+                settings::register(function);
+                Box::new(Instantiation {
+                    marker,
+                    function,
+                    next: Self::new(),
+                })
+            });
+            if found.marker == marker {
+                return found.function;
+            }
+            site = &found.next;
+        }
+    }
+}
+
+/// The path of the function that a closure is in, without the erased lifetimes.
+fn function_path(closure_name: &str) -> String {
+    let path = closure_name.trim_end_matches("::{{closure}}");
+    path.replace("'_, ", "").replace("<'_>", "")
+}

@@ -1,0 +1,48 @@
+//! The values that calls must agree on, compared without being copied.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+
+use foldhash::fast::FoldHasher;
+
+use crate::collapser::{Erased, unerase};
+
+/// A borrowed identity, argument, `scope` or `partition_by` value.
+pub trait Part {
+    fn hash_into(&self, hasher: &mut FoldHasher<'_>);
+    fn equals(&self, stored: &Erased) -> bool;
+    fn store(&self) -> Box<Erased>;
+}
+
+#[derive(Debug)]
+pub struct Compared<'a, T: ?Sized>(pub(crate) &'a T);
+
+impl<T> Part for Compared<'_, T>
+where
+    T: Hash + Eq + ToOwned<Owned: Send + Sync + 'static> + ?Sized,
+{
+    fn hash_into(&self, hasher: &mut FoldHasher<'_>) {
+        self.0.hash(hasher);
+    }
+
+    fn equals(&self, stored: &Erased) -> bool {
+        self.0 == unerase::<T::Owned>(stored).borrow()
+    }
+
+    fn store(&self) -> Box<Erased> {
+        Box::new(self.0.to_owned())
+    }
+}
+
+/// An owned copy of a call's parts. Only calls of the same function may be compared with it.
+pub(crate) struct StoredParts(Box<[Box<Erased>]>);
+
+impl StoredParts {
+    pub(crate) fn new(parts: &[&dyn Part]) -> Self {
+        Self(parts.iter().map(|part| part.store()).collect())
+    }
+
+    pub(crate) fn equals(&self, parts: &[&dyn Part]) -> bool {
+        std::iter::zip(parts, &self.0).all(|(part, stored)| part.equals(&**stored))
+    }
+}

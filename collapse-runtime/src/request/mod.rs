@@ -1,0 +1,134 @@
+//! Request scopes: a cache, and an identity, that last for one request.
+//!
+//! Inside [`request_scope`], a function with the `request_cache` option remembers its answers.
+//!
+//! ```
+//! use collapse_runtime::{request, request_collapser, request_scope};
+//! use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+//!
+//! static STOCK: AtomicU32 = AtomicU32::new(5);
+//!
+//! #[request_collapser(batch = "stock_of_many", request_cache)]
+//! async fn stock_of(product: u64) -> u32 {
+//!     STOCK.load(Relaxed)
+//! }
+//!
+//! async fn stock_of_many(products: &[u64]) -> Vec<(u64, u32)> {
+//!     products.iter().map(|id| (*id, STOCK.load(Relaxed))).collect()
+//! }
+//!
+//! # #[tokio::main] async fn main() {
+//! request_scope(async {
+//!     assert_eq!(stock_of(1).await, 5);
+//!     STOCK.store(4, Relaxed);
+//!     let in_another_task = tokio::spawn(request::carry(stock_of(1)));
+//!     assert_eq!(in_another_task.await.unwrap(), 5);
+//!
+//!     request::clear_cache();
+//!     assert_eq!(stock_of(1).await, 4);
+//! })
+//! .await;
+//! # }
+//! ```
+
+mod cache;
+#[cfg(feature = "tower")]
+mod layer;
+
+use std::fmt;
+use std::future::{Future, IntoFuture};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+use tokio::task::futures::TaskLocalFuture;
+
+use self::cache::Cache;
+pub(crate) use self::cache::{CacheMiss, CacheReads, Lookup, look_up};
+#[cfg(feature = "tower")]
+pub use self::layer::{RequestScopeLayer, RequestScopeService};
+use crate::Scope;
+use crate::sync::Mutex;
+
+tokio::task_local! {
+    static CURRENT: Option<Arc<Request>>;
+}
+
+struct Request {
+    id: Scope,
+    cache: Mutex<Cache>,
+    /// The scope that this one was opened in, which a write must clear too.
+    outer: Option<Arc<Request>>,
+}
+
+impl Request {
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            id: Scope::new(),
+            cache: Mutex::default(),
+            outer: Self::current(),
+        })
+    }
+
+    fn current() -> Option<Arc<Self>> {
+        CURRENT.try_with(Clone::clone).ok().flatten()
+    }
+}
+
+/// Runs `future` as one request, with an empty cache.
+///
+/// The cache holds at most 10,000 answers; once it is full, further answers are not remembered.
+/// It is freed when `future` and all futures given to [`carry`] have been dropped.
+pub fn request_scope<F: IntoFuture>(future: F) -> InRequest<F::IntoFuture> {
+    InRequest::new(Some(Request::new()), future.into_future())
+}
+
+/// Takes the current request, if there is one, into a future that will be spawned.
+pub fn carry<F: IntoFuture>(future: F) -> InRequest<F::IntoFuture> {
+    InRequest::new(Request::current(), future.into_future())
+}
+
+/// Forgets the current request's answers, and those still on their way. Call it after a write.
+pub fn clear_cache() {
+    let scopes = std::iter::successors(Request::current(), |request| request.outer.clone());
+    scopes.for_each(|request| request.clear_cache());
+}
+
+/// The current request's identity, or `None` outside a request scope.
+///
+/// `partition_by = collapse_runtime::request::id()` keeps each batch within one request.
+#[must_use]
+pub fn id() -> Option<Scope> {
+    Request::current().map(|request| request.id.clone())
+}
+
+pin_project! {
+    /// The future that [`request_scope`] and [`carry`] return.
+    #[must_use = "futures do nothing unless you `.await` or poll them"]
+    pub struct InRequest<F> {
+        #[pin]
+        future: TaskLocalFuture<Option<Arc<Request>>, F>,
+    }
+}
+
+impl<F: Future> InRequest<F> {
+    fn new(request: Option<Arc<Request>>, future: F) -> Self {
+        let future = CURRENT.scope(request, future);
+        Self { future }
+    }
+}
+
+impl<F: Future> Future for InRequest<F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.project().future.poll(cx)
+    }
+}
+
+impl<F> fmt::Debug for InRequest<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InRequest").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! The settings in force for one function, readable without a lock.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use super::Settings;
+
+pub(crate) const DEFAULT_MAX_WAIT_MS: u64 = 500;
+const DEFAULT_MAX_BATCH_SIZE: usize = 500;
+const DEFAULT_MAX_CONCURRENT_FALLBACKS: usize = 64;
+
+/// A year. Longer waits are cut to this, so that deadlines cannot overflow.
+const LONGEST_WAIT_MS: u64 = 365 * 24 * 60 * 60 * 1000;
+const ADAPTIVE: u64 = u64::MAX;
+const UNLIMITED: usize = usize::MAX;
+
+/// The numbers that one batch lives by.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) max_wait: Duration,
+    /// Less than `max_wait`. `None` is the adaptive period.
+    pub(crate) window: Option<Duration>,
+    pub(crate) max_batch_size: usize,
+    pub(crate) max_concurrent_batches: Option<usize>,
+    pub(crate) max_concurrent_fallbacks: usize,
+}
+
+/// A reader may see a change half made. Any mix of old and new values gives valid [`Limits`].
+#[derive(Default)]
+pub(crate) struct LiveSettings {
+    enabled: AtomicBool,
+    window_ms: AtomicU64,
+    max_wait_ms: AtomicU64,
+    max_batch_size: AtomicUsize,
+    max_concurrent_batches: AtomicUsize,
+    max_concurrent_fallbacks: AtomicUsize,
+}
+
+impl LiveSettings {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let live = Self::default();
+        live.store(settings);
+        live
+    }
+
+    pub(super) fn store(&self, settings: &Settings) {
+        let max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS);
+        let size = settings.max_batch_size.unwrap_or(DEFAULT_MAX_BATCH_SIZE);
+        let batches = settings.max_concurrent_batches.unwrap_or(UNLIMITED);
+        let fallbacks = settings
+            .max_concurrent_fallbacks
+            .unwrap_or(DEFAULT_MAX_CONCURRENT_FALLBACKS);
+        self.enabled
+            .store(settings.enabled.unwrap_or(true), Relaxed);
+        self.window_ms
+            .store(settings.window_ms.unwrap_or(ADAPTIVE), Relaxed);
+        self.max_wait_ms
+            .store(max_wait_ms.min(LONGEST_WAIT_MS), Relaxed);
+        self.max_batch_size.store(size, Relaxed);
+        self.max_concurrent_batches.store(batches, Relaxed);
+        self.max_concurrent_fallbacks.store(fallbacks, Relaxed);
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.enabled.load(Relaxed)
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let max_wait = Duration::from_millis(self.max_wait_ms.load(Relaxed));
+        let window = match self.window_ms.load(Relaxed) {
+            ADAPTIVE => None,
+            ms if Duration::from_millis(ms) < max_wait => Some(Duration::from_millis(ms)),
+            // The two came from different layers, each valid alone.
+            _ => Some(max_wait / 2),
+        };
+        Limits {
+            max_wait,
+            window,
+            max_batch_size: self.max_batch_size.load(Relaxed),
+            max_concurrent_batches: Some(self.max_concurrent_batches.load(Relaxed))
+                .filter(|limit| *limit != UNLIMITED),
+            max_concurrent_fallbacks: self.max_concurrent_fallbacks.load(Relaxed),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Tune or switch off collapsing while the program runs.
+//!
+//! Each setting is taken from the first of these that has it: the [`Settings`] applied to the
+//! function's name, the attribute, the process-wide defaults, the built-in default. A batch keeps
+//! the settings that it opened with.
+//!
+//! ```
+//! use collapse_runtime::{Settings, settings};
+//!
+//! Settings::new().max_wait_ms(200).apply_as_defaults()?;
+//! Settings::new().enabled(false).apply_to("users.fetch")?;
+//!
+//! // No function of that name has been called yet: perhaps it is misspelt.
+//! assert_eq!(settings::unmatched_names(), ["users.fetch"]);
+//! # Ok::<(), settings::SettingsError>(())
+//! ```
+
+mod live;
+mod registry;
+
+use std::collections::BTreeMap;
+use std::{error, fmt};
+
+pub(crate) use self::live::{DEFAULT_MAX_WAIT_MS, Limits, LiveSettings};
+pub use self::registry::unmatched_names;
+pub(crate) use self::registry::{functions, register};
+
+/// Overrides for one function, or defaults for all. A field left `None` overrides nothing.
+///
+/// The numbers mean what the [attribute's options](crate::request_collapser#options) of the same
+/// names do. With the `serde` feature, settings load from any format and refuse unknown fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+#[non_exhaustive]
+#[must_use = "settings do nothing until they are applied"]
+pub struct Settings {
+    /// `false` runs the body directly. As a process-wide default, `false` wins over everything.
+    pub enabled: Option<bool>,
+    /// A fixed period for which each batch stays open.
+    pub window_ms: Option<u64>,
+    /// The longest that a caller waits for its batch.
+    pub max_wait_ms: Option<u64>,
+    /// The most distinct keys in a batch.
+    pub max_batch_size: Option<usize>,
+    /// The most batches running at once.
+    pub max_concurrent_batches: Option<usize>,
+    /// The most fallbacks running at once.
+    pub max_concurrent_fallbacks: Option<usize>,
+}
+
+macro_rules! setters {
+    ($($field:ident: $type:ty),*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
+        pub const fn $field(mut self, value: $type) -> Self {
+            self.$field = Some(value);
+            self
+        }
+    )*};
+}
+
+impl Settings {
+    /// Settings that override nothing. Apply them to undo earlier ones.
+    pub const fn new() -> Self {
+        Self {
+            enabled: None,
+            window_ms: None,
+            max_wait_ms: None,
+            max_batch_size: None,
+            max_concurrent_batches: None,
+            max_concurrent_fallbacks: None,
+        }
+    }
+
+    setters!(
+        enabled: bool,
+        window_ms: u64,
+        max_wait_ms: u64,
+        max_batch_size: usize,
+        max_concurrent_batches: usize,
+        max_concurrent_fallbacks: usize
+    );
+
+    /// Replaces the settings of the functions called `name`, whether or not they have run yet.
+    ///
+    /// # Errors
+    ///
+    /// If a value is invalid. The old settings stay in force.
+    pub fn apply_to(self, name: impl Into<String>) -> Result<(), SettingsError> {
+        let name = name.into();
+        registry::reconfigure(|config| drop(config.functions.insert(name, self)))
+    }
+
+    /// Replaces the process-wide defaults.
+    ///
+    /// # Errors
+    ///
+    /// If a value is invalid. The old settings stay in force.
+    pub fn apply_as_defaults(self) -> Result<(), SettingsError> {
+        registry::reconfigure(|config| config.defaults = self)
+    }
+
+    /// What is wrong with these settings, given the `max_wait_ms` that holds if they have none.
+    pub(crate) const fn problem(&self, other_max_wait_ms: u64) -> Option<&'static str> {
+        let max_wait_ms = match self.max_wait_ms {
+            Some(ms) => ms,
+            None => other_max_wait_ms,
+        };
+        Some(if max_wait_ms == 0 {
+            "`max_wait_ms` must be at least 1"
+        } else if matches!(self.max_batch_size, Some(0)) {
+            "`max_batch_size` must be at least 1"
+        } else if matches!(self.max_concurrent_batches, Some(0)) {
+            "`max_concurrent_batches` must be at least 1"
+        } else if matches!(self.max_concurrent_fallbacks, Some(0)) {
+            "`max_concurrent_fallbacks` must be at least 1"
+        } else if matches!(self.window_ms, Some(window_ms) if window_ms >= max_wait_ms) {
+            "`window_ms` must be less than `max_wait_ms` (500 unless set), or every batch would time out"
+        } else {
+            return None;
+        })
+    }
+
+    /// These settings, with the gaps filled from `lower`.
+    fn or(&self, lower: &Self) -> Self {
+        Self {
+            enabled: self.enabled.or(lower.enabled),
+            window_ms: self.window_ms.or(lower.window_ms),
+            max_wait_ms: self.max_wait_ms.or(lower.max_wait_ms),
+            max_batch_size: self.max_batch_size.or(lower.max_batch_size),
+            max_concurrent_batches: self.max_concurrent_batches.or(lower.max_concurrent_batches),
+            max_concurrent_fallbacks: self
+                .max_concurrent_fallbacks
+                .or(lower.max_concurrent_fallbacks),
+        }
+    }
+}
+
+/// All of a process's settings: what a settings file holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+#[non_exhaustive]
+pub struct Config {
+    /// The process-wide defaults.
+    pub defaults: Settings,
+    /// Overrides, by function name.
+    pub functions: BTreeMap<String, Settings>,
+}
+
+impl Config {
+    /// Replaces everything applied before, so that an entry deleted from a file stops applying.
+    ///
+    /// # Errors
+    ///
+    /// If any value is invalid. Then nothing changes.
+    pub fn apply(self) -> Result<(), SettingsError> {
+        registry::reconfigure(|config| *config = self)
+    }
+}
+
+/// Settings were refused. The message names the function and the field.
+#[derive(Clone, Debug)]
+pub struct SettingsError {
+    /// `None` for the process-wide defaults.
+    name: Option<String>,
+    problem: &'static str,
+}
+
+impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(f, "invalid settings for `{name}`: {}", self.problem),
+            None => write!(f, "invalid default settings: {}", self.problem),
+        }
+    }
+}
+
+impl error::Error for SettingsError {}
