@@ -1,1 +1,102 @@
-//! Simulated.
+//! A runtime for the model checker: time moves only when a model thread calls [`advance`].
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::sync::Mutex;
+
+struct Clock {
+    now: Instant,
+    timers: Vec<(Instant, Arc<AtomicBool>, Waker)>,
+}
+
+loom::lazy_static! {
+    static ref CLOCK: Mutex<Clock> = Mutex::new(Clock { now: Instant::now(), timers: Vec::new() });
+}
+
+pub(crate) fn now() -> Instant {
+    CLOCK.lock().now
+}
+
+/// Fires the timers that fall due on the calling thread, as tokio's driver does.
+pub(crate) fn advance(duration: Duration) {
+    let mut clock = CLOCK.lock();
+    clock.now += duration;
+    let now = clock.now;
+    let due: Vec<_> = clock.timers.extract_if(.., |(at, ..)| *at <= now).collect();
+    due.iter()
+        .for_each(|(_, fired, _)| fired.store(true, SeqCst));
+    drop(clock);
+    due.into_iter().for_each(|(.., waker)| waker.wake());
+}
+
+pub(crate) fn pending_timers() -> usize {
+    CLOCK.lock().timers.len()
+}
+
+pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {
+    cx.waker().wake_by_ref();
+}
+
+pub(crate) type RuntimeId = u8;
+
+#[derive(Clone)]
+pub(crate) struct Runtime;
+
+impl Runtime {
+    pub(crate) fn current() -> Option<Self> {
+        Some(Self)
+    }
+
+    pub(crate) fn id(&self) -> RuntimeId {
+        0
+    }
+
+    pub(crate) fn enter(&self) -> Option<()> {
+        None
+    }
+
+    /// At once, so that a probe also races a runner that is merely late.
+    pub(crate) fn after_ready_tasks(&self, action: impl FnOnce()) {
+        action();
+    }
+
+    pub(crate) fn has_backlog(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) struct Timer(Arc<AtomicBool>);
+
+impl Timer {
+    pub(crate) fn start(at: Instant, waker: &Waker) -> Option<Self> {
+        let mut clock = CLOCK.lock();
+        (clock.now < at).then(|| {
+            let fired = Arc::new(AtomicBool::new(false));
+            clock.timers.push((at, Arc::clone(&fired), waker.clone()));
+            Self(fired)
+        })
+    }
+
+    pub(crate) fn has_fired(&self) -> bool {
+        self.0.load(SeqCst)
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        let mut clock = CLOCK.lock();
+        let position = clock
+            .timers
+            .iter()
+            .position(|(_, fired, _)| Arc::ptr_eq(fired, &self.0));
+        let cancelled = position.map(|position| clock.timers.swap_remove(position));
+        drop(clock);
+        drop(cancelled);
+    }
+}

@@ -1,0 +1,150 @@
+//! The engine's races, explored by loom. Only the lock, the clock and the scheduler are replaced.
+//!
+//! No timer fires unless a model advances the clock, so no time-out can cover for a lost wake.
+
+mod world;
+
+use std::time::Duration;
+
+use self::world::{Task, World, check, spawn};
+use super::Cause;
+use super::runtime::advance;
+use crate::Settings;
+
+const WATCH: Duration = Duration::from_millis(15);
+
+/// Keys 1 and 2 in one batch that the backend holds: the runner, and the caller that only waits.
+fn running_batch(world: &World) -> (Task, Task) {
+    world.hold();
+    let (mut runner, waiter) = (world.call(0, 1), world.call(0, 2));
+    runner.settle();
+    assert_eq!(world.batches(), [[1, 2]]);
+    (runner, waiter)
+}
+
+#[test]
+fn join_against_dispatch_is_fresh() {
+    check(Settings::new(), |world| {
+        let first = world.call(0, 1);
+        let first = spawn(|| first.finish());
+        world.write();
+        assert_eq!(world.call(0, 1).finish(), Ok((1, 1)));
+        assert_eq!(first.join().unwrap().unwrap().0, 1);
+        assert!(world.batches().iter().all(|keys| keys == &[1]));
+    });
+}
+
+#[test]
+fn join_against_dispatch_sends_each_key_once() {
+    check(Settings::new().max_batch_size(2), |world| {
+        let first = world.call(0, 1);
+        let first = spawn(|| first.finish());
+        assert_eq!(world.call(0, 2).finish(), Ok((2, 0)));
+        assert_eq!(first.join().unwrap(), Ok((1, 0)));
+        assert_eq!(world.batches().concat(), [1, 2]);
+    });
+}
+
+#[test]
+fn join_against_the_only_caller_leaving() {
+    check(Settings::new(), |world| {
+        let first = world.call(0, 1);
+        let leaving = spawn(|| drop(first));
+        assert_eq!(world.call(0, 2).finish(), Ok((2, 0)));
+        leaving.join().unwrap();
+        assert_eq!(world.batches().len(), 1);
+    });
+}
+
+#[test]
+fn waiter_drop_against_completion() {
+    check(Settings::new(), |world| {
+        let (runner, waiter) = running_batch(world);
+        let leaving = spawn(|| drop(waiter));
+        world.release();
+        assert_eq!(runner.finish(), Ok((1, 0)));
+        leaving.join().unwrap();
+        assert_eq!(world.batches(), [[1, 2]]);
+    });
+}
+
+#[test]
+fn runner_drop_against_completion() {
+    check(Settings::new(), |world| {
+        let (runner, waiter) = running_batch(world);
+        let leaving = spawn(|| drop(runner));
+        let waiter = spawn(|| waiter.finish());
+        world.release();
+        assert_eq!(waiter.join().unwrap(), Ok((2, 0)));
+        leaving.join().unwrap();
+        assert_eq!(world.batches(), [vec![1, 2], vec![2]]);
+    });
+}
+
+#[test]
+fn take_over_against_completion() {
+    check(Settings::new(), |world| {
+        let (runner, waiter) = running_batch(world);
+        world.release();
+        advance(WATCH);
+        let runner = spawn(|| runner.finish());
+        advance(WATCH);
+        assert_eq!(waiter.finish(), Ok((2, 0)));
+        assert_eq!(runner.join().unwrap(), Ok((1, 0)));
+        assert!(world.batches().len() <= 2);
+    });
+}
+
+#[test]
+fn take_over_needs_nothing_from_the_stalled_runner() {
+    check(Settings::new(), |world| {
+        let (runner, waiter) = running_batch(world);
+        let waiter = spawn(|| waiter.finish());
+        world.release();
+        advance(WATCH);
+        advance(WATCH);
+        assert_eq!(waiter.join().unwrap(), Ok((2, 0)));
+        assert_eq!(runner.finish(), Ok((1, 0)));
+        assert_eq!(world.batches(), [[1, 2], [1, 2]]);
+    });
+}
+
+#[test]
+fn deadline_against_completion_gives_all_callers_one_outcome() {
+    check(Settings::new(), |world| {
+        let (runner, waiter) = running_batch(world);
+        world.release();
+        let runner = spawn(|| runner.finish());
+        advance(Duration::from_millis(500));
+        let results = (waiter.finish(), runner.join().unwrap());
+        let timed_out = (Err(Cause::Timeout), Err(Cause::Timeout));
+        assert!(results == (Ok((2, 0)), Ok((1, 0))) || results == timed_out);
+        assert_eq!(world.batches(), [[1, 2]]);
+    });
+}
+
+#[test]
+fn timer_firing_against_its_installation_keeps_the_deadline() {
+    check(Settings::new(), |world| {
+        world.hold();
+        let mut runner = world.call(0, 1);
+        let clock = spawn(|| advance(Duration::from_millis(2)));
+        let waiter = world.call(0, 2);
+        runner.settle();
+        clock.join().unwrap();
+        advance(Duration::from_millis(500));
+        assert_eq!(waiter.finish(), Err(Cause::Timeout));
+        assert_eq!(runner.finish(), Err(Cause::Timeout));
+    });
+}
+
+#[test]
+fn slot_release_against_a_request_for_it() {
+    check(Settings::new().max_concurrent_batches(1), |world| {
+        let (first, second) = (world.call(0, 1), world.call(1, 2));
+        let first = spawn(|| first.finish());
+        assert_eq!(second.finish(), Ok((2, 0)));
+        assert_eq!(first.join().unwrap(), Ok((1, 0)));
+        assert_eq!(world.most_running(), 1);
+    });
+}
