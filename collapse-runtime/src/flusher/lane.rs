@@ -13,8 +13,8 @@ use super::queue::{Abandoned, Limits, Next, Queue, Waiting};
 use super::{Failure, FlusherStats, PushError, Trigger};
 use crate::sync::Mutex;
 
-// Producers on different lanes must not contend for one cache line.
-#[repr(align(128))]
+// The lock starts a cache line, which it shares with no other lane.
+#[repr(C, align(128))]
 pub(super) struct Lane<T, O, E> {
     state: Mutex<State<T, O, E>>,
     /// A permit per free place. It makes producers wait in turn, but does not decide against a shutdown:
@@ -24,6 +24,7 @@ pub(super) struct Lane<T, O, E> {
     batch_size: usize,
 }
 
+#[repr(C)]
 struct State<T, O, E> {
     queue: Queue<T, O, E>,
     /// The worker, while it has nothing to deliver.

@@ -118,6 +118,8 @@ impl<T, O, E> Source for Lanes<T, O, E> {
             ..FlusherStats::default()
         };
         self.all.iter().for_each(|lane| lane.add_to(&mut stats));
+        stats.accepted =
+            stats.queue_depth + stats.in_flight + stats.handled + stats.failed + stats.abandoned;
         stats
     }
 }

@@ -4,7 +4,6 @@
 //! things are returned instead.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -20,19 +19,20 @@ pub(super) struct Limits {
     pub(super) window: Duration,
 }
 
+// In this order, so that all that a push writes shares the lock's cache line.
+#[repr(C)]
 pub(super) struct Queue<T, O, E> {
+    /// The newest batch, until it leaves or the next item finds it full. No batch is empty.
+    last: Option<Waiting<T, O, E>>,
+    /// The batches ahead of `last`, oldest first. All are full.
+    ahead: VecDeque<Waiting<T, O, E>>,
     limits: Limits,
-    /// Oldest first. None is empty, and all but the last are full.
-    waiting: VecDeque<Waiting<T, O, E>>,
-    /// The number of items in `waiting`.
-    depth: usize,
     running: Option<Running<T, O, E>>,
     /// The length of the last batch to leave: the best guess at what to allocate for the next.
-    last_len: usize,
+    likely_len: usize,
     closed: bool,
     /// Set by `abandon`, after which no attempt starts.
     abandoned: bool,
-    accepted: u64,
     handled: u64,
     batches: u64,
     retries: u64,
@@ -96,14 +96,13 @@ impl<T, O, E> Waiting<T, O, E> {
 impl<T, O, E> Queue<T, O, E> {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
+            last: None,
+            ahead: VecDeque::new(),
             limits,
-            waiting: VecDeque::new(),
-            depth: 0,
             running: None,
-            last_len: 0,
+            likely_len: 0,
             closed: false,
             abandoned: false,
-            accepted: 0,
             handled: 0,
             batches: 0,
             retries: 0,
@@ -119,43 +118,41 @@ impl<T, O, E> Queue<T, O, E> {
         if self.closed {
             return Err(PushError::Closed(item));
         }
-        if self.depth == self.limits.capacity {
+        if self.depth() == self.limits.capacity {
             return Err(PushError::Full(item));
         }
-        if self.waiting.back().is_none_or(|last| self.is_full(last)) {
-            self.waiting.push_back(Waiting {
-                items: Vec::with_capacity(self.last_len),
-                opened: Instant::now(),
-                flushed: false,
-                signal: Signal::default(),
-            });
+        if let Some(full) = self.last.take_if(|it| it.len() == self.limits.batch_size) {
+            self.ahead.push_back(full);
         }
-        self.depth += 1;
-        self.accepted += 1;
-        let last = self.waiting.back_mut().expect("a batch is open");
+        let last = self.last.get_or_insert_with(|| Waiting {
+            items: Vec::with_capacity(self.likely_len),
+            opened: Instant::now(),
+            flushed: false,
+            signal: Signal::default(),
+        });
         last.items.push(item);
         Ok(last)
     }
 
-    fn is_full(&self, batch: &Waiting<T, O, E>) -> bool {
-        batch.len() == self.limits.batch_size
+    fn depth(&self) -> usize {
+        self.ahead.len() * self.limits.batch_size + self.last.as_ref().map_or(0, Waiting::len)
     }
 
     /// Starts the oldest batch if it is due.
     pub(super) fn next(&mut self, now: Instant) -> Next<T> {
         let deadline = |batch: &Waiting<T, O, E>| batch.opened + self.limits.window;
-        let trigger = match self.waiting.front() {
+        let trigger = match self.ahead.front().or(self.last.as_ref()) {
             None if self.closed => return Next::Stop,
             None => return Next::WaitForItems,
-            Some(batch) if self.is_full(batch) => Trigger::Size,
+            Some(batch) if batch.len() == self.limits.batch_size => Trigger::Size,
             Some(_) if self.closed => Trigger::Shutdown,
             Some(batch) if batch.flushed => Trigger::Flush,
             Some(batch) if deadline(batch) <= now => Trigger::Time,
             Some(batch) => return Next::WaitUntil(deadline(batch)),
         };
-        let batch = self.waiting.pop_front().expect("it has a trigger");
-        self.depth -= batch.len();
-        self.last_len = batch.len();
+        let oldest = self.ahead.pop_front().or_else(|| self.last.take());
+        let batch = oldest.expect("it has a trigger");
+        self.likely_len = batch.len();
         self.batches += 1;
         self.running = Some(Running {
             len: batch.len(),
@@ -201,7 +198,7 @@ impl<T, O, E> Queue<T, O, E> {
 
     /// Makes all that is queued due, and returns the signal of the last batch still to end.
     pub(super) fn flush(&mut self) -> Option<Signal<O, E>> {
-        if let Some(last) = self.waiting.back_mut() {
+        if let Some(last) = &mut self.last {
             last.flushed = true;
             return Some(last.signal.clone());
         }
@@ -216,7 +213,7 @@ impl<T, O, E> Queue<T, O, E> {
     pub(super) fn abandon(&mut self, worker_gone: bool) -> Abandoned<O, E> {
         self.closed = true;
         self.abandoned = true;
-        let queued = mem::take(&mut self.depth);
+        let queued = self.depth();
         let mut abandoned = Abandoned {
             signals: Vec::new(),
             items: queued,
@@ -230,7 +227,7 @@ impl<T, O, E> Queue<T, O, E> {
             abandoned.signals.push(running.signal);
             self.leftovers.extend(running.parked.into_iter().flatten());
         }
-        for batch in self.waiting.drain(..) {
+        for batch in self.ahead.drain(..).chain(self.last.take()) {
             abandoned.signals.push(batch.signal);
             self.leftovers.extend(batch.items);
         }
@@ -243,9 +240,8 @@ impl<T, O, E> Queue<T, O, E> {
     }
 
     pub(super) fn add_to(&self, stats: &mut FlusherStats) {
-        stats.accepted += self.accepted;
         stats.refused += self.refused;
-        stats.queue_depth += self.depth as u64;
+        stats.queue_depth += self.depth() as u64;
         stats.in_flight += self.in_flight() as u64;
         stats.handled += self.handled;
         stats.failed += self.losses.failed;
