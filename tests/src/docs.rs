@@ -1,0 +1,5 @@
+//! Runs the Rust examples in `docs/` as doctests.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/flusher.md")]
+struct Flusher;

@@ -1,0 +1,12 @@
+//! The Flusher, as its users see it.
+
+mod backend;
+mod building;
+mod ending;
+mod failure;
+mod flush;
+mod lanes;
+mod observing;
+mod properties;
+mod room;
+mod triggers;
