@@ -17,6 +17,8 @@ mod handle;
 mod lane;
 mod lanes;
 mod meter;
+#[cfg(all(test, collapse_loom))]
+mod model;
 mod queue;
 mod stats;
 mod worker;
