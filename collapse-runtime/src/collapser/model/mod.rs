@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use self::world::{Task, World, check, spawn};
 use super::Cause;
-use super::runtime::advance;
+use super::runtime::{advance, pending_timers};
 use crate::Settings;
 
 const WATCH: Duration = Duration::from_millis(15);
@@ -124,17 +124,31 @@ fn deadline_against_completion_gives_all_callers_one_outcome() {
 }
 
 #[test]
-fn timer_firing_against_its_installation_keeps_the_deadline() {
+fn timer_firing_against_its_installation_leaves_the_batch_watched() {
     check(Settings::new(), |world| {
-        world.hold();
-        let mut runner = world.call(0, 1);
+        let _first = world.call(0, 1);
         let clock = spawn(|| advance(Duration::from_millis(2)));
-        let waiter = world.call(0, 2);
-        runner.settle();
+        let _second = world.call(0, 2);
         clock.join().unwrap();
-        advance(Duration::from_millis(500));
-        assert_eq!(waiter.finish(), Err(Cause::Timeout));
-        assert_eq!(runner.finish(), Err(Cause::Timeout));
+        assert_eq!(pending_timers(), 1);
+    });
+}
+
+#[test]
+fn late_drop_against_the_reuse_of_its_batch_id() {
+    check(Settings::new().max_batch_size(2), |world| {
+        world.hold();
+        let (waiter, runner) = (world.call(0, 1), world.call(0, 2));
+        let _in_flight = (world.call(0, 3), world.call(0, 4));
+        let leaving = spawn(|| drop(waiter));
+        world.release();
+        assert_eq!(runner.finish(), Ok((2, 0)));
+        let newer = (world.call(0, 5), world.call(0, 6));
+        leaving.join().unwrap();
+        assert_eq!(
+            (newer.0.finish(), newer.1.finish()),
+            (Ok((5, 0)), Ok((6, 0)))
+        );
     });
 }
 

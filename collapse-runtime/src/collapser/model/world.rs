@@ -69,6 +69,7 @@ struct Backend {
 impl World {
     /// Joins a batch and polls once, as an annotated function does.
     pub(super) fn call(&self, scope: u32, key: u32) -> Task {
+        expose_to_reordering();
         let signal = Arc::new(Signal::default());
         let (hash, waker) = (self.function.hash(&key), Waker::from(Arc::clone(&signal)));
         let caller = Caller::join(
@@ -150,6 +151,7 @@ impl Task {
     }
 
     fn poll(&mut self) {
+        expose_to_reordering();
         let (slot, waker) = (
             self.caller.ticket.slot as usize,
             Waker::from(Arc::clone(&self.signal)),
@@ -164,6 +166,18 @@ impl Task {
             Poll::Ready(_) => panic!("a waiting caller got no outcome"),
         };
     }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        expose_to_reordering();
+    }
+}
+
+/// Loom reorders only steps that touch the same loom object, and it cannot see the DashMap or the
+/// `OnceLock` that a step may begin with. Every decision reads the clock, so this conflicts with all.
+fn expose_to_reordering() {
+    runtime::now();
 }
 
 #[derive(Default)]
