@@ -6,7 +6,9 @@
 mod alarm;
 mod batch;
 mod call;
+mod caller;
 mod fallback;
+mod fetch;
 mod function;
 mod gate;
 mod group;
@@ -23,9 +25,10 @@ mod telemetry;
 use std::any::Any;
 
 pub(crate) use self::batch::{Cause, Outcome};
-pub use self::call::Report;
-pub(crate) use self::call::{Call, Fetch, Sent, Turn};
+pub(crate) use self::call::{Call, Turn};
 pub(crate) use self::fallback::BodyRun;
+pub use self::fetch::Report;
+pub(crate) use self::fetch::{Fetch, Sent};
 pub use self::function::Function;
 pub(crate) use self::keys::Slot;
 pub use self::site::{Options, Site};

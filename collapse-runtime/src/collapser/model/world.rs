@@ -5,7 +5,7 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use loom::sync::Condvar;
 
-use crate::collapser::call::Caller;
+use crate::collapser::caller::Caller;
 use crate::collapser::runtime::{self, Runtime};
 use crate::collapser::{Cause, Fetch, Function, Options, Outcome, Report, Sent, unerase};
 use crate::part::Compared;

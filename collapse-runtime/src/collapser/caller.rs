@@ -1,0 +1,126 @@
+//! A call's membership of a batch: it joins, runs the batch if it is asked to, and leaves.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+use super::keys::{KeyHash, NewKey};
+use super::reentry::InsideBatch;
+use super::runtime::{self, Runtime};
+use super::state::{Arrival, Effects, Step, Ticket};
+use super::{Fetch, Function, Outcome, Report, Sent};
+use crate::part::Part;
+
+/// Dropping it leaves the batch, and passes on its duties.
+pub(super) struct Caller {
+    pub(super) ticket: Ticket,
+    /// Decided while joining, so that the first poll takes no lock.
+    arrival: Arrival,
+}
+
+impl Caller {
+    pub(super) fn join(
+        function: &'static Function,
+        runtime: &Runtime,
+        scope: &[&dyn Part],
+        hash: KeyHash,
+        key: &mut dyn NewKey,
+        waker: Waker,
+    ) -> Self {
+        loop {
+            let group = function.groups.find_or_insert(function, runtime, scope);
+            let mut effects = Effects::new();
+            let mut queue = group.queue.lock();
+            if queue.is_retired() {
+                drop(queue);
+                function.groups.remove(&group);
+                continue;
+            }
+            let (ticket, arrival) = queue.join(&group, hash, key, waker, &mut effects);
+            drop(queue);
+            // Built first, so that the batch is left should anything below panic.
+            let caller = Self { ticket, arrival };
+            group.carry_out(effects);
+            caller.ticket.batch.span.link_caller(function.name());
+            return caller;
+        }
+    }
+
+    pub(super) fn outcome(&self) -> Option<&Outcome> {
+        self.ticket.batch.ending.get().map(|ending| &ending.outcome)
+    }
+
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<&Outcome> {
+        let mut arrival = std::mem::replace(&mut self.arrival, Arrival::Poll);
+        let batch = &self.ticket.batch;
+        let mut permit = None;
+        loop {
+            // Even if the batch has ended since the join, its wake is on the way.
+            let step = match std::mem::replace(&mut arrival, Arrival::Poll) {
+                Arrival::Wait => return Poll::Pending,
+                Arrival::Yield => Step::Yield,
+                Arrival::Poll if batch.ending.get().is_some() => Step::Collect,
+                Arrival::Poll => batch.group.poll(&self.ticket, cx.waker(), permit.take()),
+            };
+            if !matches!(step, Step::Resume) {
+                // Any batch future here has been taken over or has timed out.
+                fetch.stop();
+            }
+            match step {
+                Step::Wait => return Poll::Pending,
+                Step::Yield => {
+                    runtime::yield_to_scheduler(cx);
+                    return Poll::Pending;
+                }
+                Step::NeedSlot(limit) => match batch.try_take_slot(limit) {
+                    Some(slot) => permit = Some(slot),
+                    None => return Poll::Pending,
+                },
+                Step::Start(subset) => {
+                    let batch = Arc::clone(batch);
+                    ready!(self.run(fetch, Some(Sent { batch, subset })));
+                }
+                Step::Resume => ready!(self.run(fetch, None)),
+                Step::Collect => return Poll::Ready(self.outcome().expect("the batch has ended")),
+            }
+        }
+    }
+
+    fn run(&self, fetch: &mut dyn Fetch, start: Option<Sent>) -> Poll<()> {
+        let batch = &self.ticket.batch;
+        let function = batch.group.function;
+        let span = batch.span.get(function.name());
+        let _in_span = span.enter();
+        let waker = batch.runner_waker();
+        let polled = catch_unwind(AssertUnwindSafe(|| {
+            let _inside = InsideBatch::of(function);
+            if let Some(keys) = start {
+                fetch.start(keys);
+            }
+            fetch.poll(&mut Context::from_waker(&waker))
+        }));
+        let Report { outcome, problem } = match polled {
+            Ok(Poll::Ready(report)) => report,
+            Ok(Poll::Pending) => {
+                batch.group.suspend(batch);
+                return Poll::Pending;
+            }
+            Err(payload) => Report::panicked(&*payload),
+        };
+        // A batch that ended first has been logged as a time-out.
+        if batch.group.complete(batch, outcome)
+            && let Some(problem) = problem
+        {
+            function.telemetry.log_problem(&span, &problem);
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        if self.outcome().is_none() {
+            self.ticket.batch.group.leave(&self.ticket);
+        }
+    }
+}
