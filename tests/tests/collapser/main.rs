@@ -1,0 +1,19 @@
+//! The promises of `docs/guarantees.md`, as a user sees them.
+//!
+//! The fallback turns a bug into a slow pass, so each test asserts who answered and when.
+
+#[macro_use]
+mod backend;
+
+mod deadlines;
+mod dropped_callers;
+mod fallback;
+mod freshness;
+mod idle;
+mod limits;
+mod load;
+mod panics;
+mod periods;
+mod reentry;
+mod runtimes;
+mod stalled_callers;
