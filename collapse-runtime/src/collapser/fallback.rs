@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::gate::{Permit, Place};
-use super::runtime::{self, Runtime};
+use super::runtime::{self, Runtime, Timer};
 use super::state::Ticket;
 use super::{Erased, Slot};
 use crate::request::{CacheMiss, CacheReads};
@@ -60,13 +60,15 @@ pub(super) fn fall_back(ticket: &Ticket) -> impl Future<Output = Fallback> + use
 /// The run is claimed only with a slot in hand, so that nobody follows a caller that still queues.
 async fn share_or_run(run: watch::Sender<SharedRun>, place: &Place, limits: &Limits) -> Fallback {
     let mut changes = run.subscribe();
+    let mut is_patient = true;
     loop {
         let seen = changes.borrow_and_update().clone();
         match seen {
             SharedRun::Succeeded(value) => return Fallback::Shared(value),
-            SharedRun::Running { patience_ends } if runtime::now() < patience_ends => {
+            SharedRun::Running { patience_ends } if is_patient => {
                 place.withdraw();
-                let _ = timeout_at(patience_ends, changes.changed()).await;
+                unless(changes.changed(), until(patience_ends)).await;
+                is_patient = false;
                 continue;
             }
             _ => {}
@@ -96,6 +98,18 @@ fn enter(place: &Place, limits: &Limits) -> impl Future<Output = Permit> {
     poll_fn(|cx| {
         let permit = place.try_enter(limits.max_concurrent_fallbacks, limits.max_wait, cx.waker());
         permit.map_or(Poll::Pending, Poll::Ready)
+    })
+}
+
+/// Ends early if there is no runtime left to time it, where tokio's `sleep_until` would panic.
+fn until(at: Instant) -> impl Future<Output = ()> {
+    let mut timer = None::<Timer>;
+    poll_fn(move |cx| {
+        timer = match timer.take() {
+            Some(timer) if timer.has_fired() => None,
+            _ => Timer::start(at, cx.waker()),
+        };
+        timer.as_ref().map_or(Poll::Ready(()), |_| Poll::Pending)
     })
 }
 

@@ -179,6 +179,15 @@ fn a_call_that_outlives_its_runtime_is_answered_on_another() {
 }
 
 #[test]
+fn a_call_that_outlives_its_runtime_is_answered_outside_tokio() {
+    // In reverse, each is polled while those that it waits for are still pending.
+    let calls = calls_at_every_stage(&paused()).into_iter().rev();
+    for reply in block_on(futures::future::join_all(calls.map(|(_, call)| call))) {
+        assert!(matches!(reply, Batch(_) | Body(_) | Shared(_)), "{reply:?}");
+    }
+}
+
+#[test]
 fn a_call_may_be_dropped_outside_its_runtime_before_or_after_that_ends() {
     for ends_first in [false, true] {
         let runtime = paused();
