@@ -83,6 +83,7 @@ impl Call {
         Runtime::current()
     }
 
+    #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<Turn<'_>> {
         if let Stage::Batched(caller) = &mut self.stage
             && let Outcome::Failed(cause) = *ready!(caller.poll(cx, fetch))

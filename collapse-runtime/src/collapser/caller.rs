@@ -40,28 +40,45 @@ impl Caller {
             drop(queue);
             // Built first, so that the batch is left should anything below panic.
             let caller = Self { ticket, arrival };
-            group.carry_out(effects);
+            if !effects.is_empty() {
+                group.carry_out(&mut effects);
+            }
             caller.ticket.batch.span.link_caller(function.name());
             return caller;
         }
     }
 
+    #[inline]
     pub(super) fn outcome(&self) -> Option<&Outcome> {
         self.ticket.batch.ending.get().map(|ending| &ending.outcome)
     }
 
+    #[inline]
     pub(super) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<&Outcome> {
-        let mut arrival = std::mem::replace(&mut self.arrival, Arrival::Poll);
+        // Even if the batch has ended since the join, a wake is on its way.
+        match std::mem::replace(&mut self.arrival, Arrival::Poll) {
+            Arrival::Wait => Poll::Pending,
+            Arrival::Yield => {
+                runtime::yield_to_scheduler(cx);
+                Poll::Pending
+            }
+            Arrival::Poll => loop {
+                if let Some(outcome) = self.outcome() {
+                    // A batch future still here was taken over or has timed out.
+                    fetch.stop();
+                    return Poll::Ready(outcome);
+                }
+                ready!(self.take_part(cx, fetch));
+            },
+        }
+    }
+
+    /// Does what the batch asks of this caller, until that is to wait or the batch has ended.
+    fn take_part(&self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<()> {
         let batch = &self.ticket.batch;
         let mut permit = None;
         loop {
-            // Even if the batch has ended since the join, its wake is on the way.
-            let step = match std::mem::replace(&mut arrival, Arrival::Poll) {
-                Arrival::Wait => return Poll::Pending,
-                Arrival::Yield => Step::Yield,
-                Arrival::Poll if batch.ending.get().is_some() => Step::Collect,
-                Arrival::Poll => batch.group.poll(&self.ticket, cx.waker(), permit.take()),
-            };
+            let step = batch.group.poll(&self.ticket, cx.waker(), permit.take());
             if !matches!(step, Step::Resume) {
                 // Any batch future here has been taken over or has timed out.
                 fetch.stop();
@@ -78,10 +95,10 @@ impl Caller {
                 },
                 Step::Start(subset) => {
                     let batch = Arc::clone(batch);
-                    ready!(self.run(fetch, Some(Sent { batch, subset })));
+                    return self.run(fetch, Some(Sent { batch, subset }));
                 }
-                Step::Resume => ready!(self.run(fetch, None)),
-                Step::Collect => return Poll::Ready(self.outcome().expect("the batch has ended")),
+                Step::Resume => return self.run(fetch, None),
+                Step::Collect => return Poll::Ready(()),
             }
         }
     }
@@ -118,6 +135,7 @@ impl Caller {
 }
 
 impl Drop for Caller {
+    #[inline]
     fn drop(&mut self) {
         if self.outcome().is_none() {
             self.ticket.batch.group.leave(&self.ticket);

@@ -72,12 +72,12 @@ impl Group {
     fn update<R>(&self, decide: impl FnOnce(&mut Queue, &mut Effects) -> R) -> R {
         let mut effects = Effects::new();
         let decision = decide(&mut self.queue.lock(), &mut effects);
-        self.carry_out(effects);
+        self.carry_out(&mut effects);
         decision
     }
 
-    pub(super) fn carry_out(&self, effects: Effects) {
-        for effect in effects {
+    pub(super) fn carry_out(&self, effects: &mut Effects) {
+        for effect in effects.drain(..) {
             match effect {
                 Effect::Wake(waker) => waker.wake(),
                 Effect::Discard(waker) => drop(waker),

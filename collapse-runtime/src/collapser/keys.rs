@@ -70,6 +70,7 @@ impl KeySet {
         Some(slot)
     }
 
+    #[inline]
     pub(super) fn find_or_insert(&mut self, hash: KeyHash, key: &mut dyn NewKey) -> Slot {
         if let Some(slot) = self.find(hash, |slot| key.equals(self.list(), slot)) {
             return slot;

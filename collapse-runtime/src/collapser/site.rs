@@ -47,7 +47,11 @@ impl Site {
     /// generic argument, and its name is the function's path.
     #[inline]
     pub fn function<Marker>(&self, _: Marker, options: &'static Options) -> &'static Function {
-        self.find_or_insert(typeid::of::<Marker>(), type_name::<Marker>(), options)
+        let marker = typeid::of::<Marker>();
+        match self.0.get() {
+            Some(first) if first.marker == marker => first.function,
+            _ => self.find_or_insert(marker, type_name::<Marker>(), options),
+        }
     }
 
     fn find_or_insert(

@@ -54,6 +54,7 @@ impl Queue {
             .sum()
     }
 
+    #[inline]
     pub(in crate::collapser) fn join(
         &mut self,
         group: &Arc<Group>,
@@ -62,44 +63,54 @@ impl Queue {
         waker: Waker,
         effects: &mut Effects,
     ) -> (Ticket, Arrival) {
-        let (id, slot) = match self.find_sealed(hash, key) {
-            Some(found) => found,
-            None => {
-                let (id, keys) = self.open_batch(group, key, effects);
-                (*id, keys.find_or_insert(hash, key))
-            }
-        };
-        let period = self.period(id);
-        let is_open = self.is_open(id);
+        let (id, slot) = self.find_sealed(hash, key).unwrap_or_else(|| {
+            let (id, keys) = match &mut self.open {
+                Some(open) if !self.batches[open.0].is_stale(runtime::now) => open,
+                _ => self.open_batch(group, key, effects),
+            };
+            (*id, keys.find_or_insert(hash, key))
+        });
         let schedule = &mut self.batches[id];
-        let waiter = schedule.add(slot, waker);
-        let batch = Arc::clone(&schedule.batch);
-
-        let arrival = if is_open && schedule.is_full() {
-            schedule.fill(waiter, runtime::now());
-            self.seal(id, batch.limits.max_concurrent_batches.is_some());
-            Arrival::Poll
-        } else if schedule.tally.calls == 1 && period.is_zero() {
-            schedule.gather(waiter, schedule.tally.opened, effects);
-            Arrival::Yield
-        } else if schedule.is_overdue() {
-            Arrival::Yield
-        } else {
-            // Only the first and the second caller change what the timer must watch.
-            if schedule.waiters.len() <= 2 {
-                self.set_alarm(id, effects);
-            }
-            Arrival::Wait
-        };
         let ticket = Ticket {
-            batch,
-            waiter,
+            waiter: schedule.add(slot, waker),
+            batch: Arc::clone(&schedule.batch),
             slot,
+        };
+        // Only the first and the second caller change what the timer must watch.
+        let is_routine =
+            schedule.waiters.len() > 2 && !schedule.is_full() && !schedule.is_overdue();
+        let arrival = if is_routine {
+            Arrival::Wait
+        } else {
+            self.greet(&ticket, effects)
         };
         (ticket, arrival)
     }
 
+    #[inline(never)]
+    fn greet(&mut self, Ticket { batch, waiter, .. }: &Ticket, effects: &mut Effects) -> Arrival {
+        let (period, is_open) = (self.period(batch.id), batch.keys.get().is_none());
+        let schedule = &mut self.batches[batch.id];
+        if is_open && schedule.is_full() {
+            schedule.fill(*waiter, runtime::now());
+            self.seal(batch.id, batch.limits.max_concurrent_batches.is_some());
+            Arrival::Poll
+        } else if schedule.tally.calls == 1 && period.is_zero() {
+            schedule.gather(*waiter, schedule.tally.opened, effects);
+            Arrival::Yield
+        } else if schedule.is_overdue() {
+            Arrival::Yield
+        } else {
+            self.set_alarm(batch.id, effects);
+            Arrival::Wait
+        }
+    }
+
+    #[inline]
     fn find_sealed(&self, hash: KeyHash, key: &dyn NewKey) -> Option<(BatchId, Slot)> {
+        if self.sealed_keys.is_empty() {
+            return None;
+        }
         self.sealed_keys.find(hash, |id, slot| {
             let Schedule { batch, demand, .. } = &*self.batches[id];
             // A key that nobody wanted may not have been sent, so its answer would mean nothing.
@@ -107,26 +118,23 @@ impl Queue {
         })
     }
 
+    #[inline(never)]
     fn open_batch(
         &mut self,
         group: &Arc<Group>,
         key: &dyn NewKey,
         effects: &mut Effects,
     ) -> &mut (BatchId, KeySet) {
-        if let Some((id, _)) = self.open
-            && self.batches[id].is_stale(runtime::now)
-        {
-            self.seal(id, false);
-            self.set_alarm(id, effects);
+        if let Some((stale, _)) = self.open {
+            self.seal(stale, false);
+            self.set_alarm(stale, effects);
         }
-        self.open.get_or_insert_with(|| {
-            let (limits, capacity) = (group.function.limits(), group.function.take_size_hint());
-            let (entry, now) = (self.batches.vacant_entry(), runtime::now());
-            let id = entry.key();
-            let batch = Arc::new(Batch::new(Arc::clone(group), id, limits, now));
-            entry.insert(Box::new(Schedule::new(batch, now, capacity)));
-            (id, KeySet::for_keys_like(key, capacity))
-        })
+        let (limits, capacity) = (group.function.limits(), group.function.take_size_hint());
+        let (entry, now) = (self.batches.vacant_entry(), runtime::now());
+        let id = entry.key();
+        let batch = Arc::new(Batch::new(Arc::clone(group), id, limits, now));
+        entry.insert(Box::new(Schedule::new(batch, now, capacity)));
+        self.open.insert((id, KeySet::for_keys_like(key, capacity)))
     }
 
     /// Stops the batch taking new keys. Equal keys still merge with it if it `may_queue`.
@@ -308,10 +316,6 @@ impl Queue {
             Some(_) => None,
             None => Some(&mut self.batches[batch.id]),
         }
-    }
-
-    fn is_open(&self, id: BatchId) -> bool {
-        matches!(self.open, Some((open, _)) if open == id)
     }
 
     fn period(&self, id: BatchId) -> Duration {

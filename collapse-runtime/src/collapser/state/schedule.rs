@@ -92,6 +92,7 @@ impl Schedule {
         }
     }
 
+    #[inline]
     pub(super) fn add(&mut self, slot: Slot, waker: Waker) -> WaiterId {
         self.tally.calls += 1;
         self.tally.merged += u64::from(self.demand.add(slot));
@@ -108,6 +109,7 @@ impl Schedule {
 
     /// Whether its callers have stalled for so long that a newcomer should not share the deadline.
     /// Reads the clock only when no timer is watching the batch.
+    #[inline]
     pub(super) fn is_stale(&self, now: impl FnOnce() -> Instant) -> bool {
         let since = match self.phase {
             Phase::Due { since, .. } if self.waiters.len() == 1 => since,

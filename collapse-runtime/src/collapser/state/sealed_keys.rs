@@ -13,6 +13,10 @@ type Entry = (KeyHash, BatchId, Slot);
 pub(super) struct SealedKeys(HashTable<Entry>);
 
 impl SealedKeys {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn find(
         &self,
         hash: KeyHash,
