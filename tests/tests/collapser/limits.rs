@@ -74,6 +74,35 @@ async fn a_stalled_runner_loses_its_batch_slot() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_batch_keeps_its_slot_when_another_caller_takes_over() {
+    for (is_dropped, restart) in [(true, 4), (false, 30)] {
+        let backend = Backend::healthy();
+        let runner = stalled_after(1, backend.call(serial, 1)).await;
+        let successor = tokio::spawn(stalled_after(1, backend.call(serial, 2)).await);
+        let runner = stalled_after(2, runner).await;
+        let queued = backend.spawn(serial, 1, 3);
+        backend.until(4).await;
+        let _stalled = (!is_dropped).then_some(runner);
+        let expected = [Batch(restart + 10), Batch(restart + 20)];
+        assert_eq!(replies([successor, queued]).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_loses_its_slot_when_nobody_comes_to_take_over() {
+    let backend = Backend::healthy();
+    let runner = stalled_after(1, backend.call(serial, 1)).await;
+    let stalled = stalled_after(1, backend.call(serial, 2)).await;
+    let runner = stalled_after(2, runner).await;
+    let queued = backend.spawn(serial, 1, 3);
+    backend.until(4).await;
+    drop(runner);
+    backend.until(8).await;
+    assert_eq!(within_an_hour(stalled).await, Batch(26));
+    assert_eq!(replies([queued]).await, [Batch(16)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_batch_slot_is_kept_for_callers_that_are_not_polled() {
     collapsed!(singly, max_concurrent_batches = 1, max_batch_size = 1);
     let backend = Backend::healthy();

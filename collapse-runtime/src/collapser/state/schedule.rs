@@ -24,6 +24,8 @@ pub(in crate::collapser) struct Schedule {
     phase: Phase,
     /// Outlives `Phase::Running` when the runner stalls: it may come back before a successor does.
     run: Option<Run>,
+    /// Kept through a take-over, or the successor would queue behind younger batches.
+    permit: Option<Permit>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +53,6 @@ const ENOUGH: usize = usize::MAX;
 
 struct Run {
     runner: WaiterId,
-    permit: Option<Permit>,
     /// The runner is inside the batch future now, which is no stall however long it takes.
     is_polling: bool,
     next_check: Instant,
@@ -89,6 +90,7 @@ impl Schedule {
             alarm: Alarm::default(),
             phase: Phase::Gathering,
             run: None,
+            permit: None,
         }
     }
 
@@ -190,7 +192,10 @@ impl Schedule {
         if self.tally.attempts == MAX_ATTEMPTS {
             return Err(Cause::Abandoned);
         }
-        if let (Some(limit), None) = (self.batch.limits.max_concurrent_batches, &permit) {
+        if self.permit.is_none() {
+            self.permit = permit.take();
+        }
+        if let (Some(limit), None) = (self.batch.limits.max_concurrent_batches, &self.permit) {
             // Set before the caller asks, so that an offer that follows a refusal is not missed.
             self.phase = Phase::Queued;
             return Ok(Step::NeedSlot(limit));
@@ -200,7 +205,6 @@ impl Schedule {
         self.phase = Phase::Running;
         self.run = Some(Run {
             runner,
-            permit: permit.take(),
             is_polling: true,
             next_check: now + timing::watch_interval(&self.batch.limits),
             unanswered_since: None,
@@ -229,8 +233,7 @@ impl Schedule {
 
     /// Passes on the duties of a caller that has left, if it had any. Others remain.
     pub(super) fn hand_over(&mut self, left: WaiterId, now: Instant, effects: &mut Effects) {
-        if let Some(run) = self.run.take_if(|run| run.runner == left) {
-            effects.extend(run.permit.map(Effect::Release));
+        if self.run.take_if(|run| run.runner == left).is_some() {
             self.nominate(ENOUGH, now, effects);
         } else if let Phase::Due {
             nominee, gathered, ..
@@ -254,6 +257,7 @@ impl Schedule {
     pub(super) fn check_callers(&mut self, now: Instant, effects: &mut Effects) {
         match (self.phase, &mut self.run) {
             (Phase::Due { since, .. }, _) if now >= since + NOMINEE_PATIENCE => {
+                effects.extend(self.permit.take().map(Effect::Release));
                 self.waiters.wake_all(effects);
                 self.phase = Phase::Overdue { since };
             }
@@ -279,13 +283,12 @@ impl Schedule {
         effects: &mut Effects,
     ) {
         let is_excused = has_backlog && now < since + self.batch.limits.max_wait / 2;
-        if let (Phase::Running, Some(run)) = (self.phase, &mut self.run)
+        if let (Phase::Running, Some(run)) = (self.phase, &self.run)
             && run.unanswered_since == Some(since)
             && !is_excused
         {
-            effects.extend(run.permit.take().map(Effect::Release));
             self.waiters.wake_all(effects);
-            self.phase = Phase::Overdue { since: now };
+            self.nominate(ENOUGH, now, effects);
         }
     }
 
@@ -299,7 +302,7 @@ impl Schedule {
             (Phase::Due { .. }, _) if is_alone && is_open => return None,
             (Phase::Running, Some(run)) if is_alone && run.is_polling => return None,
             (Phase::Due { since, .. }, _) => since + NOMINEE_PATIENCE,
-            (Phase::Running, Some(run)) if !is_alone || run.permit.is_some() => run.next_check,
+            (Phase::Running, Some(run)) if !is_alone || self.permit.is_some() => run.next_check,
             _ => self.batch.deadline,
         };
         Some(next.min(self.batch.deadline))
@@ -307,7 +310,7 @@ impl Schedule {
 
     /// Frees the ended batch's timer and slot, then wakes its callers.
     pub(in crate::collapser) fn dismiss(self) {
-        drop((self.alarm, self.run));
+        drop((self.alarm, self.permit));
         self.waiters.into_wakers().for_each(Waker::wake);
     }
 }
