@@ -12,6 +12,7 @@ mod freshness;
 mod idle;
 mod limits;
 mod load;
+mod model;
 mod panics;
 mod periods;
 mod reentry;

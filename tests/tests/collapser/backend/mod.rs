@@ -1,20 +1,20 @@
 //! A scripted backend that records what it is asked. All times are milliseconds since it was made.
 
+mod calls;
+
 use std::future::{Future, pending};
 use std::hash::{Hash, Hasher};
-use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
 use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::Act::*;
-pub use self::Reply::*;
+pub use self::calls::Reply::*;
+pub use self::calls::*;
 
 /// Declares a collapsed function over a [`Backend`], with the given options.
 macro_rules! collapsed {
@@ -37,20 +37,6 @@ pub enum Act {
     Fail(u64),
     Panic(u64),
     Hang,
-}
-
-/// What a caller got, and when.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reply {
-    Batch(u64),
-    /// The value of its own run of the body.
-    Body(u64),
-    /// The value of another caller's run of the body.
-    Shared(u64),
-    /// The value of a query that began before the call did.
-    Stale(u64),
-    Failed(u64),
-    Panicked(u64),
 }
 
 /// Equal by `id` alone, so that a body can tell which call it runs for.
@@ -94,30 +80,21 @@ impl std::fmt::Display for Error {
 }
 
 pub type Answer = Result<Row, Error>;
-pub type Call = BoxFuture<'static, Reply>;
-
-pub trait Function: Copy + Send + 'static {
-    fn call(self, backend: Arc<Backend>, key: Key) -> BoxFuture<'static, Answer>;
-}
-
-impl<F, Fut> Function for F
-where
-    F: Fn(Arc<Backend>, Key) -> Fut + Copy + Send + 'static,
-    Fut: Future<Output = Answer> + Send + 'static,
-{
-    fn call(self, backend: Arc<Backend>, key: Key) -> BoxFuture<'static, Answer> {
-        self(backend, key).boxed()
-    }
-}
-
 struct Query {
     at: u64,
     ids: Vec<u32>,
+    /// For a body, the number of the call that ran it.
+    call: Option<usize>,
     /// Has a second owner while the query runs.
     running: Arc<()>,
 }
 
-/// The queries of one kind. The last act is repeated.
+/// The last act is repeated.
+pub fn nth_act(acts: &[Act], nth: usize) -> Act {
+    acts[nth.min(acts.len() - 1)]
+}
+
+/// The queries of one kind.
 struct Script {
     acts: Vec<Act>,
     log: Mutex<Vec<Query>>,
@@ -132,7 +109,7 @@ impl Script {
     fn record(&self, query: Query) -> Act {
         let mut log = self.log.lock().unwrap();
         log.push(query);
-        self.acts[log.len().min(self.acts.len()) - 1]
+        nth_act(&self.acts, log.len() - 1)
     }
 }
 
@@ -193,6 +170,7 @@ impl Backend {
         let act = script.record(Query {
             at: self.now(),
             ids: keys.iter().map(|key| key.id).collect(),
+            call,
             running: Arc::clone(&running),
         });
         let _connection = self.pool.acquire().await;
@@ -211,59 +189,6 @@ impl Backend {
             Panic(_) => resume_unwind(Box::new("scripted panic")),
             _ => Ok(keys.iter().map(row).collect()),
         }
-    }
-
-    /// A call that begins when it is first polled. It panics on another caller's row or error.
-    pub fn call(self: &Arc<Self>, function: impl Function, id: u32) -> Call {
-        let backend = Arc::clone(self);
-        Box::pin(async move {
-            let call = backend.calls.fetch_add(1, SeqCst) + 1;
-            let mut key = backend.key(id);
-            key.call = call;
-            let answer = AssertUnwindSafe(function.call(Arc::clone(&backend), key));
-            let reply = match answer.catch_unwind().await {
-                Ok(Ok(row)) => backend.classify(&row, id, call),
-                Ok(Err(Error(failed))) if failed == Some(call) => Failed,
-                Ok(Err(error)) => panic!("call {call} got {error:?}"),
-                Err(_) => Panicked,
-            };
-            reply(backend.now())
-        })
-    }
-
-    fn classify(&self, row: &Row, id: u32, call: usize) -> fn(u64) -> Reply {
-        assert_eq!(row.key.id, id, "another key's row");
-        assert!(Arc::ptr_eq(&row.key.token, &self.token), "another scope's");
-        match row.is_from_body {
-            _ if row.version < call => Stale,
-            false => Batch,
-            true if row.key.call == call => Body,
-            true => Shared,
-        }
-    }
-
-    /// Calls at time `at`, in a task of its own.
-    pub fn spawn(self: &Arc<Self>, function: impl Function, at: u64, id: u32) -> JoinHandle<Reply> {
-        let (time, call) = (self.until(at), self.call(function, id));
-        tokio::spawn(time.then(|()| call))
-    }
-
-    /// Calls for each `(time, id)`, each in a task of its own.
-    pub async fn run(
-        self: &Arc<Self>,
-        function: impl Function,
-        calls: &[(u64, u32)],
-    ) -> Vec<Reply> {
-        replies(calls.iter().map(|&(at, id)| self.spawn(function, at, id))).await
-    }
-
-    /// Calls for all `ids` now, in the current task.
-    pub async fn join(
-        self: &Arc<Self>,
-        function: impl Function,
-        ids: impl IntoIterator<Item = u32>,
-    ) -> Vec<Reply> {
-        within_an_hour(join_all(ids.into_iter().map(|id| self.call(function, id)))).await
     }
 
     pub fn now(&self) -> u64 {
@@ -288,6 +213,22 @@ impl Backend {
         log.iter().map(|body| body.at).collect()
     }
 
+    /// The number of the call that begins next.
+    pub fn next_call(&self) -> usize {
+        self.calls.load(SeqCst) + 1
+    }
+
+    /// When this call ran the body, and what the body did.
+    pub fn bodies_of(&self, call: usize) -> Vec<(u64, Act)> {
+        let log = self.bodies.log.lock().unwrap();
+        let own = log
+            .iter()
+            .enumerate()
+            .filter(|(_, body)| body.call == Some(call));
+        own.map(|(nth, body)| (body.at, nth_act(&self.bodies.acts, nth)))
+            .collect()
+    }
+
     /// The batch futures that have neither ended nor been dropped.
     pub fn running_batches(&self) -> usize {
         let is_running = |batch: &&Query| Arc::strong_count(&batch.running) > 1;
@@ -309,28 +250,4 @@ impl Backend {
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
-}
-
-pub async fn replies<T>(tasks: impl IntoIterator<Item = JoinHandle<T>>) -> Vec<T> {
-    let ended = within_an_hour(join_all(tasks)).await;
-    ended.into_iter().map(Result::unwrap).collect()
-}
-
-/// On a paused clock this turns a hang into a failure. It does not poll `future` a last time,
-/// which would make up for a lost wake.
-pub async fn within_an_hour<T>(future: impl Future<Output = T>) -> T {
-    tokio::select! {
-        biased;
-        () = sleep(Duration::from_secs(3600)) => panic!("a caller hangs"),
-        output = future => output,
-    }
-}
-
-/// Polls `call` this many times, then leaves it alone. A lone call joins a batch in its first poll
-/// and starts it in the second.
-pub async fn stalled_after(polls: usize, mut call: Call) -> Call {
-    for _ in 0..polls {
-        assert!(futures::poll!(&mut call).is_pending());
-    }
-    call
 }
