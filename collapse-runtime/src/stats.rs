@@ -23,13 +23,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::settings;
+pub use crate::flusher::FlusherStats;
+use crate::{flusher, settings};
 
 /// The stats of every function called so far and of every live Flusher.
 #[must_use]
 pub fn snapshot() -> Snapshot {
     Snapshot {
         functions: functions(|_| true),
+        flushers: flusher::all_stats(),
     }
 }
 
@@ -57,6 +59,8 @@ fn functions(is_wanted: impl Fn(&str) -> bool) -> Vec<FunctionStats> {
 pub struct Snapshot {
     /// In order of name.
     pub functions: Vec<FunctionStats>,
+    /// Oldest first. A Flusher is listed while it has a handle or is draining.
+    pub flushers: Vec<FlusherStats>,
 }
 
 /// Totals since the process started, for all functions of one name.
@@ -76,7 +80,7 @@ pub struct FunctionStats {
     pub batches: u64,
     /// Keys in those batches.
     pub keys: u64,
-    /// Batches that timed out, returned an error, panicked or were abandoned.
+    /// Batches that returned an error, panicked, were abandoned or timed out, sent or not.
     pub failed_batches: u64,
     /// Times that a started batch was sent again, because its runner was dropped or stalled.
     pub restarts: u64,
@@ -84,7 +88,7 @@ pub struct FunctionStats {
     pub fallbacks: Fallbacks,
     /// Calls answered by the request cache.
     pub cache_hits: u64,
-    /// Calls waiting for a batch now.
+    /// Calls waiting for a batch now, whether or not it has started.
     pub queue_depth: u64,
 }
 
@@ -127,37 +131,45 @@ impl Fallbacks {
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.functions
-            .iter()
-            .try_for_each(|stats| writeln!(f, "{stats}"))
+        for function in &self.functions {
+            writeln!(f, "{function}")?;
+        }
+        for flusher in &self.flushers {
+            writeln!(f, "{flusher}")?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Display for FunctionStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            name,
+            calls,
+            merged_calls,
+            batches,
+            keys,
+            failed_batches,
+            restarts,
+            fallbacks,
+            cache_hits,
+            queue_depth,
+        } = self;
         write!(
             f,
-            "{}: {} calls ({} merged, {} cached), {} batches ({} keys, {} failed, {} restarts), {}, {} waiting",
-            self.name,
-            self.calls,
-            self.merged_calls,
-            self.cache_hits,
-            self.batches,
-            self.keys,
-            self.failed_batches,
-            self.restarts,
-            self.fallbacks,
-            self.queue_depth,
+            "{name}: calls {calls} (merged {merged_calls}, cached {cache_hits}), \
+             waiting {queue_depth}, batches {batches} (keys {keys}, failed {failed_batches}, \
+             restarts {restarts}), {fallbacks}"
         )
     }
 }
 
 impl fmt::Display for Fallbacks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} fallbacks", self.total())?;
+        write!(f, "fallbacks {}", self.total())?;
         let causes = self.by_cause().into_iter().filter(|(_, count)| *count > 0);
         let causes: Vec<_> = causes
-            .map(|(cause, count)| format!("{count} {cause}"))
+            .map(|(cause, count)| format!("{cause} {count}"))
             .collect();
         if causes.is_empty() {
             return Ok(());

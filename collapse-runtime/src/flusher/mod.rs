@@ -29,7 +29,6 @@ pub use drain::{FlushError, ShutdownError};
 pub use error::{BuildError, Failure, PushError, SubmitError};
 pub use handle::Flusher;
 pub use stats::FlusherStats;
-#[allow(unused_imports)]
 pub(crate) use stats::all_stats;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -73,7 +73,6 @@ pub(super) fn register(flusher: &Arc<impl Source + Send + Sync + 'static>) {
 }
 
 /// A snapshot of each Flusher that has a handle or is still draining, oldest first.
-#[allow(dead_code)]
 pub(crate) fn all_stats() -> Vec<FlusherStats> {
     // Upgraded outside the lock: ours may be the last reference, and dropping that runs user code.
     let flushers = FLUSHERS.lock().clone();
