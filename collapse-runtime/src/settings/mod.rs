@@ -4,6 +4,9 @@
 //! function's name, the attribute, the process-wide defaults, the built-in default. A batch keeps
 //! the settings that it opened with.
 //!
+//! Should a `window_ms` from one of these meet a `max_wait_ms` from another that is no longer than
+//! it, the window is cut to half the wait, and a warning is logged.
+//!
 //! ```
 //! use collapse_runtime::{Settings, settings};
 //!
@@ -15,6 +18,8 @@
 //! # Ok::<(), settings::SettingsError>(())
 //! ```
 
+#[cfg(feature = "serde")]
+mod field;
 mod live;
 mod registry;
 
@@ -35,17 +40,30 @@ pub(crate) use self::registry::{functions, register};
 #[non_exhaustive]
 #[must_use = "settings do nothing until they are applied"]
 pub struct Settings {
-    /// `false` runs the body directly. As a process-wide default, `false` wins over everything.
+    /// `false` runs the body directly, past the request cache too. As a process-wide default,
+    /// `false` wins over everything.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::enabled"))]
     pub enabled: Option<bool>,
     /// A fixed period for which each batch stays open.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::window_ms"))]
     pub window_ms: Option<u64>,
     /// The longest that a caller waits for its batch.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_wait_ms"))]
     pub max_wait_ms: Option<u64>,
     /// The most distinct keys in a batch.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_batch_size"))]
     pub max_batch_size: Option<usize>,
     /// The most batches running at once.
+    #[cfg_attr(
+        feature = "serde",
+        serde(deserialize_with = "field::max_concurrent_batches")
+    )]
     pub max_concurrent_batches: Option<usize>,
     /// The most fallbacks running at once.
+    #[cfg_attr(
+        feature = "serde",
+        serde(deserialize_with = "field::max_concurrent_fallbacks")
+    )]
     pub max_concurrent_fallbacks: Option<usize>,
 }
 
@@ -91,7 +109,7 @@ impl Settings {
         registry::reconfigure(|config| drop(config.functions.insert(name, self)))
     }
 
-    /// Replaces the process-wide defaults.
+    /// Replaces all the process-wide defaults, including those that `self` leaves `None`.
     ///
     /// # Errors
     ///
@@ -141,6 +159,7 @@ impl Settings {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 #[non_exhaustive]
+#[must_use = "settings do nothing until they are applied"]
 pub struct Config {
     /// The process-wide defaults.
     pub defaults: Settings,

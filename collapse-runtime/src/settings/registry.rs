@@ -19,10 +19,11 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 pub(crate) fn register(function: &'static Function) {
     let mut registry = registry();
-    function
-        .settings
-        .store(&resolve(&registry.config, function));
+    let settings = resolve(&registry.config, function);
+    function.settings.store(&settings);
     registry.functions.push(function);
+    drop(registry);
+    warn_of_cut_window(function, &settings);
 }
 
 pub(crate) fn functions() -> Vec<&'static Function> {
@@ -49,11 +50,33 @@ pub(super) fn reconfigure(change: impl FnOnce(&mut Config)) -> Result<(), Settin
     let mut config = registry.config.clone();
     change(&mut config);
     check(&config, &registry)?;
+    let mut changed = Vec::new();
     for function in &registry.functions {
-        function.settings.store(&resolve(&config, function));
+        let settings = resolve(&config, function);
+        if settings != resolve(&registry.config, function) {
+            function.settings.store(&settings);
+            changed.push((*function, settings));
+        }
     }
     registry.config = config;
+    drop(registry);
+    for (function, settings) in changed {
+        warn_of_cut_window(function, &settings);
+    }
     Ok(())
+}
+
+/// Each layer is valid alone, so only the window and the wait can be at odds.
+fn warn_of_cut_window(function: &Function, settings: &Settings) {
+    if settings.problem(DEFAULT_MAX_WAIT_MS).is_some() {
+        tracing::warn!(
+            target: "collapse_runtime::settings",
+            name = function.name(),
+            window_ms = settings.window_ms,
+            max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS),
+            "`window_ms` is not less than `max_wait_ms`; using half of `max_wait_ms`",
+        );
+    }
 }
 
 fn resolve(config: &Config, function: &Function) -> Settings {
@@ -80,16 +103,10 @@ fn check(config: &Config, old: &Registry) -> Result<(), SettingsError> {
         // Until the function has been called, its attribute's `max_wait_ms` could be anything.
         refuse(Some(name), settings.problem(u64::MAX))?;
         if settings.window_ms.or(settings.max_wait_ms).is_some() {
-            for function in old
-                .functions
-                .iter()
-                .filter(|function| function.name() == name)
-            {
-                refuse(
-                    Some(name),
-                    resolve(config, function).problem(DEFAULT_MAX_WAIT_MS),
-                )?;
-            }
+            let mut named = old.functions.iter().filter(|known| known.name() == name);
+            let problem =
+                named.find_map(|known| resolve(config, known).problem(DEFAULT_MAX_WAIT_MS));
+            refuse(Some(name), problem)?;
         }
     }
     Ok(())
