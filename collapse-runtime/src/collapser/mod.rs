@@ -31,6 +31,7 @@ pub use self::fetch::Report;
 pub(crate) use self::fetch::{Fetch, Sent};
 pub use self::function::Function;
 pub(crate) use self::keys::Slot;
+pub(crate) use self::reentry::is_inside_a_batch;
 pub use self::site::{Options, Site};
 
 /// A user's value whose type only [`crate::typed`] knows.

@@ -20,7 +20,7 @@ pub(super) fn is_inside_batch_of(function: &Function) -> bool {
     any_polling(|polling| ptr::eq(polling, function))
 }
 
-pub(super) fn is_inside_a_batch() -> bool {
+pub(crate) fn is_inside_a_batch() -> bool {
     any_polling(|_| true)
 }
 

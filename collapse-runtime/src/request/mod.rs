@@ -38,7 +38,7 @@ mod layer;
 use std::fmt;
 use std::future::{Future, IntoFuture};
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
@@ -49,6 +49,7 @@ pub(crate) use self::cache::{CacheMiss, CacheReads, Lookup, look_up};
 #[cfg(feature = "tower")]
 pub use self::layer::{RequestScopeLayer, RequestScopeService};
 use crate::Scope;
+use crate::collapser::is_inside_a_batch;
 use crate::sync::Mutex;
 
 tokio::task_local! {
@@ -58,8 +59,9 @@ tokio::task_local! {
 struct Request {
     id: Scope,
     cache: Mutex<Cache>,
-    /// The scope that this one was opened in, which a write must clear too.
-    outer: Option<Arc<Request>>,
+    /// The scope that this one was opened in, which a write must clear too. Weak, or a job that
+    /// spawns its successor would keep the caches of all its ancestors.
+    outer: Weak<Request>,
 }
 
 impl Request {
@@ -67,7 +69,9 @@ impl Request {
         Arc::new(Self {
             id: Scope::new(),
             cache: Mutex::default(),
-            outer: Self::current(),
+            outer: Self::current()
+                .as_ref()
+                .map_or_else(Weak::new, Arc::downgrade),
         })
     }
 
@@ -80,18 +84,25 @@ impl Request {
 ///
 /// The cache holds at most 10,000 answers; once it is full, further answers are not remembered.
 /// It is freed when `future` and all futures given to [`carry`] have been dropped.
+///
+/// Called inside another scope, it still starts empty and has an [`id`] of its own.
 pub fn request_scope<F: IntoFuture>(future: F) -> InRequest<F::IntoFuture> {
     InRequest::new(Some(Request::new()), future.into_future())
 }
 
 /// Takes the current request, if there is one, into a future that will be spawned.
+///
+/// In a batch function it takes none, because a batch serves many requests.
 pub fn carry<F: IntoFuture>(future: F) -> InRequest<F::IntoFuture> {
-    InRequest::new(Request::current(), future.into_future())
+    let request = Request::current().filter(|_| !is_inside_a_batch());
+    InRequest::new(request, future.into_future())
 }
 
 /// Forgets the current request's answers, and those still on their way. Call it after a write.
+///
+/// It also clears the scopes that the current one was opened in. Outside a scope it does nothing.
 pub fn clear_cache() {
-    let scopes = std::iter::successors(Request::current(), |request| request.outer.clone());
+    let scopes = std::iter::successors(Request::current(), |request| request.outer.upgrade());
     scopes.for_each(|request| request.clear_cache());
 }
 
