@@ -86,9 +86,9 @@ impl Call {
     #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<Turn<'_>> {
         if let Stage::Batched(caller) = &mut self.stage
-            && let Outcome::Failed(cause) = *ready!(caller.poll(cx, fetch))
+            && let Outcome::Failed(_) = ready!(caller.poll(cx, fetch))
         {
-            self.fall_back(cause);
+            self.stage = Stage::FallingBack(Box::pin(fallback::fall_back(&caller.ticket)));
         }
         Poll::Ready(match &mut self.stage {
             Stage::Direct => Turn::RunBody(BodyRun::default().caching(self.cache_miss.take())),
@@ -105,10 +105,10 @@ impl Call {
         })
     }
 
-    /// The batch has ended with nothing for this caller.
+    /// The batch succeeded, but has nothing for this caller. A failed batch counts its own callers.
     pub(crate) fn fall_back(&mut self, cause: Cause) {
         if let Stage::Batched(Caller { ticket, .. }) = &self.stage {
-            ticket.batch.group.function.telemetry.fell_back(cause);
+            ticket.batch.group.function.telemetry.fell_back(cause, 1);
             self.stage = Stage::FallingBack(Box::pin(fallback::fall_back(ticket)));
         }
     }

@@ -22,6 +22,10 @@ pub(in crate::collapser) struct Queue {
     open: Option<(BatchId, KeySet)>,
     batches: Slab<Box<Schedule>>,
     sealed_keys: SealedKeys,
+    /// The callers of all these batches.
+    waiting: usize,
+    /// What `waiting` was just after a batch last ended.
+    backlog: usize,
     /// The last batch has ended, and the group is leaving the map. It takes no more callers.
     is_retired: bool,
 }
@@ -48,10 +52,7 @@ impl Queue {
     }
 
     pub(in crate::collapser) fn waiting(&self) -> usize {
-        self.batches
-            .iter()
-            .map(|(_, batch)| batch.waiters.len())
-            .sum()
+        self.waiting
     }
 
     #[inline]
@@ -76,6 +77,7 @@ impl Queue {
             batch: Arc::clone(&schedule.batch),
             slot,
         };
+        self.waiting += 1;
         // Only the first and the second caller change what the timer must watch.
         let is_routine =
             schedule.waiters.len() > 2 && !schedule.is_full() && !schedule.is_overdue();
@@ -190,6 +192,8 @@ impl Queue {
         };
         schedule.waiters.remove(ticket.waiter, effects);
         schedule.demand.remove(ticket.slot);
+        self.waiting -= 1;
+        let schedule = &mut self.batches[ticket.batch.id];
         if schedule.waiters.len() == 0 {
             self.end(&ticket.batch, &mut Some(Outcome::Unwanted), now, effects);
         } else {
@@ -212,6 +216,9 @@ impl Queue {
         self.seal(batch.id, false);
         self.sealed_keys.unlist(batch);
         let mut schedule = self.batches.remove(batch.id);
+        self.waiting -= schedule.waiters.len();
+        schedule.tally.backlog_change = self.waiting as isize - self.backlog as isize;
+        self.backlog = self.waiting;
         let demand = schedule.demand.take();
         batch.ending.get_or_init(|| Ending { outcome, demand });
         effects.push(Effect::Finish(schedule, now));

@@ -72,6 +72,8 @@ pub(in crate::collapser) struct Tally {
     pub(in crate::collapser) attempts: u8,
     /// When the batch function was first called, and with how many keys.
     pub(in crate::collapser) started: Option<(Instant, usize)>,
+    /// How many more callers this batch left waiting in its scope than the last to end did.
+    pub(in crate::collapser) backlog_change: isize,
 }
 
 impl Schedule {
@@ -84,6 +86,7 @@ impl Schedule {
                 merged: 0,
                 attempts: 0,
                 started: None,
+                backlog_change: 0,
             },
             waiters: Waiters::with_capacity(capacity),
             demand: Demand::with_capacity(capacity),
