@@ -106,7 +106,7 @@ impl Settings {
     /// If a value is invalid. The old settings stay in force.
     pub fn apply_to(self, name: impl Into<String>) -> Result<(), SettingsError> {
         let name = name.into();
-        registry::reconfigure(|config| drop(config.functions.insert(name, self)))
+        registry::reconfigure(|config| config.functions.extend([(name, self)]))
     }
 
     /// Replaces all the process-wide defaults, including those that `self` leaves `None`.

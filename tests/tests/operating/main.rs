@@ -1,0 +1,11 @@
+//! What an operator relies on. Each test has functions and names of its own, since stats and
+//! settings belong to the process. Process-wide settings are tested in `operating_defaults.rs`.
+
+mod cache;
+mod isolation;
+mod metrics;
+mod names;
+mod settings;
+mod stats;
+mod support;
+mod traces;

@@ -1,0 +1,122 @@
+//! Process-wide settings. They would disturb any other test, so these have a binary and take turns.
+
+#[path = "operating/support/mod.rs"]
+mod support;
+
+use collapse_runtime::Settings;
+use collapse_runtime::settings::{Config, SettingsError, unmatched_names};
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::support::tracing::warnings;
+use crate::support::{Backend, Fault, LATENCY, ask, collapsed, ms};
+
+async fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let turn = TURN.lock().await;
+    Config::default().apply().unwrap();
+    turn
+}
+
+fn load(toml: &str) -> Result<(), SettingsError> {
+    toml::from_str::<Config>(toml).unwrap().apply()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_name_beats_the_attribute_then_the_defaults_then_what_is_built_in() {
+    collapsed!(plain, name = "plain");
+    collapsed!(sized, name = "sized", max_batch_size = 300);
+    let (backend, _turn) = (Backend::new(), take_turn().await);
+    let largest_batches = async || {
+        ask(0..600, |id| plain(&backend, id)).await;
+        let of_plain = backend.batch_sizes()[0];
+        ask(0..600, |id| sized(&backend, id)).await;
+        (of_plain, backend.batch_sizes()[0])
+    };
+    assert_eq!(largest_batches().await, (500, 300));
+    Settings::new()
+        .max_batch_size(200)
+        .apply_as_defaults()
+        .unwrap();
+    assert_eq!(largest_batches().await, (200, 300));
+    Settings::new()
+        .max_batch_size(400)
+        .apply_to("sized")
+        .unwrap();
+    assert_eq!(largest_batches().await, (200, 400));
+    Settings::new().apply_as_defaults().unwrap();
+    assert_eq!(largest_batches().await, (500, 400));
+    assert_eq!(backend.bodies(), [0; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_field_finds_its_own_layer_at_the_first_call() {
+    collapsed!(get, name = "layered", max_batch_size = 2);
+    let (backend, _turn) = (Backend::with(Fault::Hang), take_turn().await);
+    load(
+        "defaults = { max_wait_ms = 90, max_batch_size = 9, max_concurrent_fallbacks = 9 }
+        functions.layered.max_concurrent_fallbacks = 1",
+    )
+    .unwrap();
+    assert_eq!(
+        ask(0..4, |id| get(&backend, id)).await,
+        ms(90) + 4 * LATENCY
+    );
+    assert_eq!(backend.batch_sizes(), [2, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn switching_off_the_process_wins_over_everything() {
+    collapsed!(early, name = "early");
+    collapsed!(late, name = "late");
+    let (backend, _turn) = (Backend::new(), take_turn().await);
+    load("functions = { early.enabled = true, late.enabled = true }").unwrap();
+    ask([1], |id| early(&backend, id)).await;
+
+    Settings::new().enabled(false).apply_as_defaults().unwrap();
+    ask([2], |id| early(&backend, id)).await;
+    ask([3], |id| late(&backend, id)).await;
+
+    load("defaults.enabled = true\nfunctions.early.enabled = false").unwrap();
+    ask([4], |id| early(&backend, id)).await;
+    ask([5], |id| late(&backend, id)).await;
+    assert_eq!(backend.batches(), [[1], [5]]);
+    assert_eq!(backend.bodies(), [2, 3, 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_replaces_everything_or_nothing() {
+    collapsed!(get, name = "filed");
+    let (backend, _turn) = (Backend::new(), take_turn().await);
+    load("functions = { filed.max_batch_size = 2, typo.window_ms = 1 }").unwrap();
+
+    let error = load("defaults.enabled = false\nfunctions.other.max_wait_ms = 0").unwrap_err();
+    let message = "invalid settings for `other`: `max_wait_ms` must be at least 1";
+    assert_eq!(error.to_string(), message);
+    let error = load("defaults.window_ms = 500").unwrap_err().to_string();
+    assert!(error.starts_with("invalid default settings: `window_ms`"));
+    let json = r#"{"defaults": {"max_batch_size": 0}}"#;
+    let error = serde_json::from_str::<Config>(json).unwrap().apply();
+    assert!(error.unwrap_err().to_string().contains("`max_batch_size`"));
+    ask(0..4, |id| get(&backend, id)).await;
+    assert_eq!(backend.batch_sizes(), [2, 2]);
+    assert_eq!(unmatched_names(), ["typo"]);
+
+    load("").unwrap();
+    ask(0..4, |id| get(&backend, id)).await;
+    assert_eq!(backend.batch_sizes(), [4]);
+    assert_eq!(unmatched_names(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_default_wait_cuts_an_attributes_window_with_a_warning() {
+    collapsed!(get, name = "windowed", window_ms = 100);
+    let (backend, _turn) = (Backend::new(), take_turn().await);
+    assert_eq!(ask([1], |id| get(&backend, id)).await, ms(100) + LATENCY);
+    Settings::new().max_wait_ms(40).apply_as_defaults().unwrap();
+    assert_eq!(ask([2], |id| get(&backend, id)).await, ms(20) + LATENCY);
+    assert_eq!(backend.batches(), [[1], [2]]);
+    let [warning] = &warnings()[..] else {
+        panic!("{:?}", warnings())
+    };
+    assert_eq!(warning.fields["name"], "windowed");
+}
