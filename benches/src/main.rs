@@ -1,12 +1,14 @@
 //! Runs the benchmark, and prints Markdown. `docs/performance.md` gives the method.
 
+mod cargo;
+mod charts;
 mod sections;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use collapse_benches::options::Options;
 
-use crate::sections::cpu;
+use crate::sections::{compile, cpu, flusher, lone, memory, open_loop};
 
 /// Measures the attribute beside its peers. With no section named, runs them all.
 #[derive(Parser)]
@@ -15,19 +17,68 @@ struct Cli {
     section: Option<Section>,
     #[command(flatten)]
     options: Options,
+    /// Draw the charts of the CPU and open-loop sections into docs/.
+    #[arg(long, global = true)]
+    charts: bool,
 }
 
 #[derive(Subcommand)]
 enum Section {
     /// CPU time per call.
     Cpu(cpu::Args),
+    /// Allocations, heap per waiting caller and the size of the future.
+    Memory,
+    /// The latency of a lone call.
+    Lone,
+    /// Latency and backend load under Poisson arrivals.
+    OpenLoop(open_loop::Args),
+    /// Debug compile time.
+    Compile,
+    /// CPU time per item of the Flusher.
+    Flusher(flusher::Load),
 }
 
 fn main() -> Result<()> {
     let cli = Cli::parse();
-    let Section::Cpu(args) = cli
-        .section
-        .unwrap_or_else(|| Section::Cpu(cpu::Args::parse_from([""])));
-    cpu::run(&args, &cli.options)?;
-    Ok(())
+    if let Some(section) = &cli.section {
+        return cli.run(section);
+    }
+    let sections = [
+        Section::Cpu(defaults()),
+        Section::Memory,
+        Section::Lone,
+        Section::OpenLoop(defaults()),
+        Section::Compile,
+        Section::Flusher(defaults()),
+    ];
+    sections.iter().try_for_each(|section| cli.run(section))
+}
+
+fn defaults<Args: Parser>() -> Args {
+    Args::parse_from([""])
+}
+
+impl Cli {
+    fn run(&self, section: &Section) -> Result<()> {
+        let docs = cargo::benches_dir().join("../docs");
+        match section {
+            Section::Cpu(args) => {
+                let results = cpu::run(args, &self.options)?;
+                if self.charts {
+                    charts::cpu(&docs.join("cpu-per-call.svg"), &results)?;
+                }
+            }
+            Section::OpenLoop(args) => {
+                let results = open_loop::run(args, &self.options)?;
+                if self.charts {
+                    charts::open_loop(&docs.join("open-loop.svg"), &results)?;
+                }
+            }
+            Section::Memory => memory::run(&self.options)?,
+            Section::Lone => lone::run(&self.options)?,
+            Section::Compile => compile::run(&self.options)?,
+            Section::Flusher(load) => flusher::run(*load, &self.options)?,
+        }
+        Ok(())
+    }
 }

@@ -1,1 +1,8 @@
+//! One module for each subcommand.
+
+pub mod compile;
 pub mod cpu;
+pub mod flusher;
+pub mod lone;
+pub mod memory;
+pub mod open_loop;

@@ -1,7 +1,5 @@
 //! CPU per item of the Flusher, and of the two usual ways to batch a tokio channel.
 //!
-//! `cargo run --release --manifest-path benches/Cargo.toml --bin flusher`
-//!
 //! Many producers push integers as fast as they can, and the handler only adds them up, so that the
 //! queue is all there is to measure. Every contender has the same capacity and batch size.
 
@@ -12,9 +10,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use collapse_benches::options::Options;
+use collapse_benches::report::{self, figure};
+use collapse_benches::sampling::interleave;
+use collapse_benches::threads::Threads;
 use collapse_runtime::{Batch, Flusher};
 use cpu_time::ProcessTime;
-use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_stream::StreamExt;
@@ -25,16 +26,13 @@ const BATCH_SIZE: usize = 500;
 const WINDOW: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Parser)]
-struct Load {
+pub struct Load {
     /// Tasks that push.
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u64).range(1..))]
     producers: u64,
     /// Items that each of them pushes.
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     items: u64,
-    /// Runs of each contender, taken in turn.
-    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u64).range(1..))]
-    repetitions: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -69,40 +67,30 @@ struct Run {
     batch_size: f64,
 }
 
-fn main() -> Result<()> {
-    let load = Load::parse();
-    let one_thread = runtime::Builder::new_current_thread()
-        .enable_time()
-        .build()?;
-    compare("current-thread runtime", &one_thread, load)?;
-    let all_cores = runtime::Builder::new_multi_thread().enable_time().build()?;
-    let title = format!("{} worker threads", all_cores.metrics().num_workers());
-    compare(&title, &all_cores, load)
-}
-
-fn compare(title: &str, runtime: &Runtime, load: Load) -> Result<()> {
-    let mut runs: [Vec<Run>; CONTENDERS.len()] = Default::default();
-    for _ in 0..load.repetitions {
-        for (runs, (_, contender)) in runs.iter_mut().zip(CONTENDERS) {
-            runs.push(runtime.block_on(measure(contender, load))?);
-        }
-    }
-
-    println!(
-        "\n{title}, {} producers, medians of {}",
-        load.producers, load.repetitions
-    );
-    println!(
-        "{:<22} {:>12} {:>11} {:>15}",
-        "", "CPU ns/item", "batch size", "Flusher / this"
-    );
-    for (these, (name, _)) in runs.iter().zip(CONTENDERS) {
-        let cpu = median(these.iter().map(|run| run.cpu_ns_per_item));
-        let batch_size = median(these.iter().map(|run| run.batch_size));
-        // Each ratio is between neighbouring runs, which met the same noise.
-        let pairs = runs[0].iter().zip(these);
-        let ratio = median(pairs.map(|(ours, this)| ours.cpu_ns_per_item / this.cpu_ns_per_item));
-        println!("{name:<22} {cpu:>12.1} {batch_size:>11.0} {ratio:>15.2}");
+pub fn run(load: Load, options: &Options) -> Result<()> {
+    for (threads, name) in [
+        (Threads::One, "one thread"),
+        (Threads::TwoWorkers, "two workers"),
+    ] {
+        report::heading(format_args!(
+            "Flusher: {} producers on {name}",
+            load.producers
+        ));
+        let all = interleave(CONTENDERS, options.repetitions, |(_, contender)| {
+            threads.runtime()?.block_on(measure(*contender, load))
+        })?;
+        let cpu = |run: &Run| run.cpu_ns_per_item;
+        report::table(
+            ["", "CPU ns per item", "Flusher ÷ this", "Batch size"],
+            all.iter().map(|series| {
+                [
+                    series.entry.0.to_owned(),
+                    series.of(cpu).to_string(),
+                    figure(all[0].over(series, cpu).median()),
+                    figure(series.of(|run| run.batch_size).median()),
+                ]
+            }),
+        );
     }
     Ok(())
 }
@@ -194,10 +182,4 @@ where
         .map(|_| producer(inlet.clone()))
         .collect();
     producers.join_all().await.into_iter().collect()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
