@@ -47,3 +47,12 @@ async fn a_task_that_has_used_up_its_budget_does_not_time_out_early() {
     assert_eq!(spent(backend.call(windowed, 1)).await, Batch(40));
     assert_eq!(backend.batches().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_batch_starts_after_its_deadline() {
+    let backend = Backend::healthy();
+    let late = stalled_after(1, backend.call(get, 1)).await;
+    backend.until(500).await;
+    assert_eq!(late.await, Body(501));
+    assert_eq!(backend.batches(), []);
+}

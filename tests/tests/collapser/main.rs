@@ -5,14 +5,17 @@
 #[macro_use]
 mod backend;
 
+mod batch_slots;
 mod deadlines;
 mod dropped_callers;
 mod fallback;
+mod fallback_slots;
 mod freshness;
 mod idle;
-mod limits;
+mod late_runners;
 mod load;
 mod model;
+mod own_answer;
 mod panics;
 mod periods;
 mod reentry;

@@ -59,6 +59,16 @@ async fn a_batch_leaves_when_those_in_flight_return() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_batch_that_follows_another_does_not_wait_for_the_timers_next_tick() {
+    let backend = Backend::with_pool(0, &[Succeed(0)], &[]);
+    tokio::time::advance(ms(1) / 10).await;
+    let first = stalled_after(2, backend.call(get, 1)).await;
+    let second = stalled_after(1, backend.call(get, 2)).await;
+    backend.pool.add_permits(1);
+    assert_eq!((first.await, second.await), (Batch(0), Batch(0)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_period_shrinks_as_batches_return() {
     let backend = Backend::new(&[Succeed(400), Succeed(30)], &[]);
     send_twenty_full_batches(&backend);

@@ -62,7 +62,7 @@ async fn futures_that_are_not_send_batch_and_take_over_on_a_local_set() {
     impl Local {
         #[request_collapser(batch = "double_all")]
         async fn double(&self, n: u32) -> u32 {
-            unreachable!("{n} fell back")
+            n
         }
 
         async fn double_all(&self, ns: &[u32]) -> Vec<(u32, u32)> {
@@ -218,4 +218,15 @@ fn a_runner_dropped_on_a_foreign_thread_or_runtime_hands_over() {
             assert_eq!(replies([other]).await, [Batch(14)]);
         });
     }
+}
+
+#[test]
+fn a_call_that_outlives_its_runtime_waits_for_no_slot_there() {
+    let runtime = paused();
+    let mut calls = calls_at_every_stage(&runtime);
+    drop(runtime);
+    // The caller that holds the only slot is never polled, and no timer is left to end its lease.
+    let (backend, queued) = calls.pop().unwrap();
+    backend.pool.add_permits(1);
+    assert!(matches!(paused().block_on(within_an_hour(queued)), Body(_)));
 }

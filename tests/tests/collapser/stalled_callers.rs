@@ -1,10 +1,8 @@
 //! Promise 5: a caller that is no longer polled never fails another.
 
-use std::future::poll_fn;
 use std::task::{Context, Waker};
 
 use futures::{StreamExt, stream};
-use tokio::time::advance;
 
 use crate::backend::*;
 
@@ -133,26 +131,6 @@ async fn a_runner_that_pauses_briefly_again_and_again_is_not_replaced() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_busy_runtime_that_polls_the_runner_late_does_not_restart_the_batch() {
-    let backend = Backend::healthy();
-    let tasks = [1, 2].map(|id| backend.spawn(get, 0, id));
-    backend.until(5).await;
-    // Each poll of these takes a millisecond, so a woken task waits 200 ms for its turn.
-    for _ in 0..200 {
-        tokio::spawn(poll_fn(|cx| {
-            let _ = Box::pin(advance(ms(1))).as_mut().poll(cx);
-            std::task::Poll::Ready(())
-        }));
-    }
-    let replies = replies(tasks).await;
-    assert!(
-        matches!(replies[..], [Batch(200..), Batch(200..)]),
-        "{replies:?}"
-    );
-    assert_eq!(backend.batches().len(), 1);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_call_that_moves_to_another_task_is_woken_there() {
     collapsed!(windowed, window_ms = 20);
     let backend = Backend::healthy();
@@ -176,4 +154,14 @@ async fn a_buffered_stream_whose_consumer_also_calls_causes_no_fallback() {
     }
     assert_eq!(backend.bodies(), []);
     assert!(backend.now() < 1500, "took {} ms", backend.now());
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_caller_that_is_polled_takes_over_from_a_stalled_runner() {
+    let backend = Backend::healthy();
+    let runner = stalled_after(1, backend.call(get, 1)).await;
+    let polled = tokio::spawn(stalled_after(1, backend.call(get, 2)).await);
+    let _youngest = stalled_after(1, backend.call(get, 3)).await;
+    let _runner = stalled_after(2, runner).await;
+    assert_eq!(replies([polled]).await, [Batch(40)]);
 }
