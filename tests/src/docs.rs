@@ -7,3 +7,7 @@ struct Flusher;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/operating.md")]
 struct Operating;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/guarantees.md")]
+struct Guarantees;
