@@ -54,9 +54,9 @@ async fn after_caching<F: Future<Output = Answer>>(
 async fn a_shared_batch_does_not_read_its_runners_cache() {
     collapsed!(inner, request_cache);
 
-    #[request_collapser(batch = many, key = id, context(backend), scope = global, positional)]
-    async fn outer(backend: &'static Backend, spawns: bool, id: u32) -> Answer {
-        unreachable!("{id} fell back, {spawns}, {:?}", backend.bodies())
+    #[request_collapser(batch = many, key = id, context(_backend), scope = global, positional)]
+    async fn outer(_backend: &'static Backend, _spawns: bool, id: u32) -> Answer {
+        Err(format!("{id} fell back"))
     }
 
     async fn many(

@@ -70,14 +70,7 @@ async fn failures_reach_a_recorder_installed_after_the_first_call() {
     let _local = set_default_local_recorder(&recorder);
 
     drop_runners(3, |id| get(&backend, id)).await;
-    let faults = [
-        Fault::Hang,
-        Fault::Error,
-        Fault::Panic,
-        Fault::NoRows,
-        Fault::DoubleRows,
-    ];
-    for (fault, calls) in faults.into_iter().zip(2..) {
+    for (fault, calls) in Fault::OF_BATCH.into_iter().zip(2..) {
         backend.set_fault(Some(fault));
         ask(0..calls, |id| get(&backend, id)).await;
     }

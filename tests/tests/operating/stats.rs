@@ -34,14 +34,7 @@ async fn count_each_cause_of_fallback() {
     collapsed!(get, name = "causes");
     let backend = Backend::new();
     drop_runners(3, |id| get(&backend, id)).await;
-    let faults = [
-        Fault::Hang,
-        Fault::Error,
-        Fault::Panic,
-        Fault::NoRows,
-        Fault::DoubleRows,
-    ];
-    for (fault, calls) in faults.into_iter().zip(2..) {
+    for (fault, calls) in Fault::OF_BATCH.into_iter().zip(2..) {
         backend.set_fault(Some(fault));
         ask(vec![7; calls], |id| get(&backend, id)).await;
     }

@@ -89,13 +89,7 @@ async fn each_failure_is_logged_once_in_its_span_with_no_key_or_value() {
     collapsed!(get, name = "logged");
     let backend = Backend::new();
     drop_runners(3, |id| get(&backend, id + 424_242)).await;
-    for fault in [
-        Fault::Hang,
-        Fault::Error,
-        Fault::Panic,
-        Fault::NoRows,
-        Fault::DoubleRows,
-    ] {
+    for fault in Fault::OF_BATCH {
         backend.set_fault(Some(fault));
         ask([424_242, 424_242, 424_243], |id| get(&backend, id)).await;
     }

@@ -47,6 +47,17 @@ pub enum Fault {
     Outage,
 }
 
+impl Fault {
+    /// Those that leave the body working.
+    pub const OF_BATCH: [Self; 5] = [
+        Self::Hang,
+        Self::Error,
+        Self::Panic,
+        Self::NoRows,
+        Self::DoubleRows,
+    ];
+}
+
 /// A key's value is ten times the key, plus the number of writes made before the read began.
 pub struct Backend {
     fault: Mutex<Option<Fault>>,
