@@ -14,8 +14,9 @@ pub trait Part {
     fn store(&self) -> Box<Erased>;
 }
 
+/// Makes a `Part` of a borrowed value.
 #[derive(Debug)]
-pub struct Compared<'a, T: ?Sized>(pub(crate) &'a T);
+pub struct Compared<'a, T: ?Sized>(pub &'a T);
 
 impl<T> Part for Compared<'_, T>
 where

@@ -5,58 +5,69 @@ use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{ExprClosure, ExprPath, ReturnType};
 
-use super::{code, rebind, typed_block};
-use crate::parse::{Batch, Callback, OnMissing, Passing, Written};
+use super::{code, mention, rebind, spanning};
+use crate::parse::{Batch, Callback, OnMissing, Parameter, Passing, Written};
 use crate::validate::{Plan, Role};
 
 impl Plan<'_> {
     pub(super) fn fetch(&self) -> TokenStream {
-        let (at, call) = match self.batch {
-            Batch::Named(path) => (path.span(), self.call_by_name(path)),
-            Batch::Closure(closure) => (closure.span(), self.call_closure(closure)),
-        };
-        let failure = match &self.options.on_error {
-            Some(option) => {
-                code!(option.name.span()=> __collapse::Fetched::rejected(description, error))
+        let (at, call, keys) = match self.batch {
+            Batch::Named(path) => {
+                let keys = code!(path.span()=> taken.settle().checked(&keys));
+                (path.span(), self.call_by_name(path), keys)
             }
-            None => code!(at=> __collapse::Fetched::failed(description)),
+            Batch::Closure(closure) => {
+                let keys = code!(closure.span()=> &keys);
+                (closure.span(), self.call_closure(closure), keys)
+            }
         };
-        let add_rows = self.add_rows(at);
+        let description = code!(at=> (&&&__collapse::Failure(&error)).describe());
+        let failure = match &self.options.on_error {
+            Some(on_error) => {
+                code!(on_error.name.span()=> __collapse::SharedError::reject(#description, error))
+            }
+            None => code!(at=> __collapse::Fetched::failed(#description)),
+        };
+        let (hidden_keys, add_rows) = (self.hidden_keys(), self.add_rows(at));
         let on_missing = self.on_missing();
-        let hidden_keys = self
-            .keys
-            .iter()
-            .filter(|key| key.pattern.is_none())
-            .map(|key| &key.name);
-        let finish = code!(self.function.output.span()=> answers.finish());
         code!(at=> |keys| async {
             // Moves the keys into the future, which borrows everything else.
             let keys = keys;
-            #(
-                #[allow(unused_variables)]
-                let #hidden_keys = __collapse::KeyIsNotInScope;
-            )*
+            #hidden_keys
             #call
-            let rows = match __collapse::BatchOutput(output).into_result() {
-                ::core::result::Result::Ok(rows) => rows,
-                ::core::result::Result::Err(error) => {
-                    let description = (&&&__collapse::Failure(&error)).describe();
-                    return #failure;
+            let keys = #keys;
+            match __collapse::BatchOutput(output).into_result() {
+                ::core::result::Result::Ok(rows) => {
+                    let mut answers = shape.answers(keys);
+                    #add_rows
+                    #on_missing
+                    answers.finish()
                 }
-            };
-            let mut answers = __collapse::Answers::new(&keys, shape);
-            #add_rows
-            #on_missing
-            #finish
+                ::core::result::Result::Err(error) => #failure,
+            }
         })
+    }
+
+    /// Keeps the user's closures from using the key of whichever caller runs the batch.
+    fn hidden_keys(&self) -> TokenStream {
+        let has_closure = matches!(self.batch, Batch::Closure(_))
+            || self.options.row_key.is_some()
+            || self.options.group_by.is_some();
+        let keys = self.keys.iter().filter(|_| has_closure);
+        let hide = |name: Ident| {
+            let used = mention(&name, None);
+            code!(name.span()=> let #name = __collapse::KeyIsNotInScope; #used)
+        };
+        keys.flat_map(|key| key.bindings()).map(hide).collect()
     }
 
     /// `let output = self.load_many(tenant, keys).await;`
     fn call_by_name(&self, path: &ExprPath) -> TokenStream {
         let at = path.span();
+        let lent = code!(at=> __collapse::KeysArgument::lend(keys.wanted(), &mut storage, &taken));
         let mut keys = Some(match &self.options.positional {
-            Some(_) => code!(at=> keys.lend_in_order(&mut storage)),
-            None => code!(at=> keys.lend(&mut storage)),
+            Some(_) => code!(at=> __collapse::KeysInOrder::check(#lent)),
+            None => lent,
         });
         let arguments = self
             .arguments
@@ -70,15 +81,16 @@ impl Plan<'_> {
             .map(|(receiver, passing)| pass(&receiver.self_token, passing));
         let call = match receiver {
             Some(receiver) if path.qself.is_none() && path.path.segments.len() == 1 => {
-                code!(at=> #receiver.#path(#(#arguments),*))
+                code!(at=> keys.via(#receiver).#path(#(#arguments),*))
             }
             _ => {
                 let arguments = receiver.into_iter().chain(arguments);
-                code!(at=> #path(#(#arguments),*))
+                code!(at=> keys.via(#path)(#(#arguments),*))
             }
         };
         code!(at=>
             let mut storage = ::core::default::Default::default();
+            let taken = __collapse::Taken::NEW;
             let output = #call.await;
         )
     }
@@ -92,27 +104,27 @@ impl Plan<'_> {
         if let Some((receiver, Passing::Value)) = self.receiver {
             let copy = pass(&receiver.self_token, Passing::Value);
             let this = Ident::new("this", Span::mixed_site());
-            copies.extend(code!(at=> #[allow(unused_variables)] let #this = #copy;));
+            copies.extend(code!(at=> let #this = #copy;));
             body = replace_self(body, &this);
         }
         let future = match (closure.asyncness, &closure.output) {
             (None, _) => body,
             (Some(_), ReturnType::Default) => code!(at=> async { let output = #body; output }),
             (Some(_), ReturnType::Type(_, output)) => {
-                let typed = typed_block(output, &body);
+                let typed = self.typed_block(output, body);
                 code!(at=> async { #typed })
             }
         };
         code!(at=>
             #copies
-            let #pattern = keys.to_vec();
-            let future = #future;
+            let #pattern = keys.wanted().to_vec();
+            let future = keys.via(#future);
             let output = future.await;
         )
     }
 
     fn copies_for(&self, code: &TokenStream) -> TokenStream {
-        let needs_copy = |(parameter, role): &&(&crate::parse::Parameter, Role)| {
+        let needs_copy = |(parameter, role): &&(&Parameter, Role)| {
             let is_own_variable =
                 parameter.passing() == Passing::Value || parameter.pattern.is_some();
             *role != Role::Key && is_own_variable && parameter.is_used_in(code)
@@ -128,19 +140,19 @@ impl Plan<'_> {
         let options = self.options;
         if let Some(Written { name, value }) = &options.row_key {
             let slot = slot_of_row(value);
-            let add_row = code!(at=> answers.add_row(slot, row));
+            let add_row = code!(at=> __collapse::RowOfAnswer::add_to(&mut answers, slot, row));
             code!(name.span()=> for row in rows { #slot #add_row; })
         } else if let Some(Written { name, value }) = &options.group_by {
             let slot = slot_of_row(value);
             code!(name.span()=>
                 let mut groups = answers.groups();
-                for row in rows { #slot groups.add_row(slot, row); }
-                answers.add_groups(groups);
+                for row in rows { #slot groups.add(slot, row); }
+                __collapse::GroupOfRows::add_groups(groups, &mut answers);
             )
         } else if options.positional.is_some() {
-            code!(at=> answers.add_positional(rows);)
+            code!(at=> __collapse::PositionalAnswers::add_to(&mut answers, rows);)
         } else {
-            code!(at=> answers.add_map(rows);)
+            code!(at=> __collapse::MapOfAnswers::add_to(&mut answers, rows);)
         }
     }
 
@@ -148,26 +160,24 @@ impl Plan<'_> {
         let Written { name, value } = self.options.on_missing.as_ref()?;
         Some(match value {
             OnMissing::Fallback => code!(name.span()=> answers.fall_back_when_absent();),
-            OnMissing::Default => code!(name.span()=> answers.default_when_absent();),
+            OnMissing::Default => code!(name.span()=>
+                answers.answer_when_absent(shape.found_in(::core::default::Default::default()));
+            ),
         })
     }
 }
 
 /// `let slot = ..;` The key is borrowed where it stands, so `|row| row.name` needs no clone.
 fn slot_of_row(callback: &Callback) -> TokenStream {
+    let slot_of = |key: TokenStream| {
+        let borrowed = spanning(code!(key.span()=> (#key).collapser_peel()), &key);
+        code!(key.span()=> let slot = __collapse::KeyOfRow::slot_in(&answers, #borrowed);)
+    };
     match callback {
-        Callback::Named(path) => {
-            code!(path.span()=> let slot = answers.slot_of(#path(&row).collapser_peel());)
-        }
+        Callback::Named(path) => slot_of(code!(path.span()=> #path(&row))),
         Callback::Closure(closure) => {
-            let (pattern, key) = (&closure.inputs[0], &closure.body);
-            code!(key.span()=>
-                let slot = {
-                    let #pattern = &row;
-                    let slot = answers.slot_of((#key).collapser_peel());
-                    slot
-                };
-            )
+            let (pattern, slot) = (&closure.inputs[0], slot_of(closure.body.to_token_stream()));
+            code!(closure.span()=> let slot = { let #pattern = &row; #slot slot };)
         }
     }
 }
@@ -175,7 +185,7 @@ fn slot_of_row(callback: &Callback) -> TokenStream {
 /// An argument for the batch function that leaves the caller its own.
 fn pass(argument: &(impl ToTokens + Spanned), passing: Passing) -> TokenStream {
     match passing {
-        Passing::Value => code!(argument.span()=> __collapse::share(&#argument)),
+        Passing::Value => code!(argument.span()=> __collapse::SharedArgument::share(&#argument)),
         _ => quote!(#argument),
     }
 }

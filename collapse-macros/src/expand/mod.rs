@@ -16,13 +16,17 @@
 //!     }
 //! }
 //! ```
+//!
+//! Every statement here costs users compile time, and none may need an `#[allow]`, which a crate
+//! that forbids the lint would refuse.
 
 mod batch;
 mod scope;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
+use syn::{Expr, Ident};
 
 use crate::parse::{Callback, Parameter, Passing, Written};
 use crate::validate::Plan;
@@ -38,28 +42,26 @@ use code;
 pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
     let (runtime, output) = (plan.runtime(), &plan.function.output);
     let at = output.span();
-    let shape = code!(at=> (&&&__collapse::Returns::<#output>::NEW).shape());
-    let join = plan.join();
-    let fetch = plan.fetch();
-    let wait = code!(at=> call.wait(shape, #fetch).await);
-    let on_error = plan.on_error();
-    let body = plan.original_body();
-    let finish = code!(at=> run.finish(shape, #body.await));
+    let shape = code!(at=>
+        let shape = (&&&__collapse::ReturnType::<#output>::NEW).shape();
+        let shape = __collapse::CollapsedValue::check(shape).0;
+    );
+    let (join, on_error, body) = (plan.join(), plan.on_error(), plan.original_body());
 
     // The inner block ends the imports, and frees the waiter's storage for the body to use.
     plan.function.with_body(code!(Span::call_site()=>
-        let (run, shape) = {
+        let run = {
             use #runtime::__private::{self as __collapse, probes::*};
-            let shape = #shape;
-            let call = { #join };
-            let step = #wait;
-            match step {
-                __collapse::Step::Answer(answer) => return shape.into_output(answer),
-                __collapse::Step::Error(error) => #on_error,
-                __collapse::Step::RunBody(run) => (run, shape),
+            static __COLLAPSE_SITE: __collapse::Site = __collapse::Site::new();
+            #shape
+            let wait = { #join };
+            match wait.await {
+                __collapse::Step::Answer(answer) => return answer,
+                #on_error
+                __collapse::Step::RunBody(run) => run,
             }
         };
-        #finish
+        run.finish(#body.await)
     ))
 }
 
@@ -73,16 +75,18 @@ impl Plan<'_> {
 
     fn join(&self) -> TokenStream {
         let (options, scope, key) = (self.constant_options(), self.scope_parts(), self.key());
-        let clone_checks = self.clone_checks();
+        let (clone_checks, fetch) = (self.clone_checks(), self.fetch());
         let bindings = self.bindings_for(&scope);
         code!(Span::call_site()=>
-            static __COLLAPSE_SITE: __collapse::Site = __collapse::Site::new();
-            let waker = __collapse::current_waker().await;
+            let waker = __collapse::CurrentWaker.await;
             #clone_checks
-            #bindings
-            let function = __COLLAPSE_SITE.function(|| (), const { &#options });
-            let call = __collapse::Call::join(function, #scope, #key, waker);
-            call
+            let call = {
+                #bindings
+                let function = __COLLAPSE_SITE.function(|| (), const { &#options });
+                let call = #key.collapser_join(function, #scope, waker);
+                call
+            };
+            call.wait(shape, #fetch)
         )
     }
 
@@ -92,10 +96,7 @@ impl Plan<'_> {
             Some(Written { value, .. }) => quote!(::core::option::Option::Some(#value)),
             None => quote!(::core::option::Option::None),
         };
-        let setters = options
-            .numbers
-            .iter()
-            .map(|Written { name, value }| quote!(.#name(#value)));
+        let setters = options.numbers.iter().map(setter);
         let share_in_flight = options.share_in_flight.is_some();
         let request_cache = options.request_cache.is_some();
         quote!(__collapse::Options {
@@ -108,20 +109,18 @@ impl Plan<'_> {
 
     fn key(&self) -> TokenStream {
         let parts = self.keys.iter().map(|key| owned(key));
-        // Parentheses around one part would be linted; around several they make the tuple.
-        match self.keys.len() {
-            1 => quote!(#(#parts)*),
-            _ => quote!((#(#parts),*)),
-        }
+        // Parentheses around several parts make the tuple.
+        code!(Span::call_site()=> (#(#parts),*))
     }
 
-    fn on_error(&self) -> TokenStream {
-        let Some(Written { name, value }) = &self.options.on_error else {
-            return code!(Span::call_site()=> match *error {});
-        };
+    fn on_error(&self) -> Option<TokenStream> {
+        let Written { name, value } = self.options.on_error.as_ref()?;
         let built = apply(value, &code!(name.span()=> &*error));
         let bindings = self.bindings_for(&built);
-        code!(name.span()=> { #bindings return shape.error(#built); })
+        Some(code!(name.span()=> __collapse::Step::Error(error) => {
+            #bindings
+            return __collapse::ReturnsResult::err(shape)(#built);
+        }))
     }
 
     fn original_body(&self) -> TokenStream {
@@ -130,8 +129,24 @@ impl Plan<'_> {
             let (pattern, name) = (parameter.pattern.as_ref()?, &parameter.name);
             Some(quote!(let #pattern = #name;))
         });
-        let typed = typed_block(output, body);
+        let typed = self.typed_block(output, body.clone());
         quote!(async move { #(#patterns)* #typed })
+    }
+
+    /// The statements of an async block that gives `output`, so that `?` and coercions work in it.
+    fn typed_block(&self, output: &impl ToTokens, block: TokenStream) -> TokenStream {
+        let runtime = self.runtime();
+        // Braces that seem to be the user's would be linted as needless.
+        let block = block.into_iter().map(|mut token| {
+            token.set_span(Span::mixed_site().located_at(token.span()));
+            token
+        });
+        code!(Span::call_site()=>
+            if false {
+                return #runtime::__private::never::<#output>();
+            }
+            #(#block)*
+        )
     }
 
     /// Gives an option's `code` the variables of the patterns that left the signature.
@@ -143,39 +158,60 @@ impl Plan<'_> {
     }
 }
 
-/// The statements of an async block that gives `output`, so that `?` and coercions work in it.
-fn typed_block(output: &impl ToTokens, block: &impl ToTokens) -> TokenStream {
-    code!(Span::call_site()=>
-        if let ::core::option::Option::Some(output) = ::core::option::Option::None::<#output> {
-            return output;
-        }
-        let output: #output = #block;
-        #[allow(unreachable_code)]
-        output
-    )
+/// `.max_wait_ms(..)`. A constant of the wrong type fails at the `let`, and not in the setter.
+fn setter(Written { name, value }: &Written<Expr>) -> TokenStream {
+    let ty = if name.to_string().ends_with("_ms") {
+        "u64"
+    } else {
+        "usize"
+    };
+    let ty = Ident::new(ty, Span::mixed_site().located_at(name.span()));
+    code!(name.span()=> .#name({ let number: #ty = #value; number }))
 }
 
 /// The argument in the form in which it is stored.
 fn owned(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
+    let stored = |borrowed| code!(name.span()=> __collapse::CollapsedKey::stored(#borrowed).0);
     match parameter.passing() {
-        Passing::OptionalReference => code!(name.span()=> __collapse::owned_option(#name)),
-        Passing::Reference => code!(name.span()=> __collapse::owned(#name)),
-        Passing::Value | Passing::Mutable => code!(name.span()=> __collapse::owned(&#name)),
+        Passing::OptionalReference => {
+            let stored = stored(code!(name.span()=> key));
+            code!(name.span()=> #name.map(|key| #stored))
+        }
+        Passing::Reference => stored(code!(name.span()=> &*#name)),
+        Passing::Value | Passing::Mutable => stored(code!(name.span()=> &#name)),
     }
 }
 
 /// Binds the user's own name or pattern to a copy of the argument.
 fn rebind(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
-    let pattern = parameter
-        .pattern
-        .as_ref()
-        .map_or_else(|| name.to_token_stream(), ToTokens::to_token_stream);
-    code!(name.span()=>
-        #[allow(unused_variables, unused_mut)]
-        let #pattern = __collapse::share(&#name);
-    )
+    let copy = code!(name.span()=> __collapse::SharedArgument::share(&#name));
+    let pattern = parameter.pattern.as_ref();
+    let pattern = pattern.map_or_else(|| name.to_token_stream(), ToTokens::to_token_stream);
+    let uses = parameter.variables().into_iter().map(|variable| {
+        let mutability = variable.mutability.filter(|_| variable.by_ref.is_none());
+        mention(&variable.ident, mutability)
+    });
+    code!(name.span()=> let #pattern = #copy; #(#uses)*)
+}
+
+/// Uses a variable that has the user's name, and so would be linted if their code ignored it.
+fn mention(name: &Ident, mutability: Option<syn::Token![mut]>) -> Option<TokenStream> {
+    let is_linted = !name.to_string().starts_with('_');
+    is_linted.then(|| code!(name.span()=> let _ = &#mutability #name;))
+}
+
+/// Makes an error about `code` underline all of `target`: stable Rust cannot join spans.
+fn spanning(code: TokenStream, target: &impl ToTokens) -> TokenStream {
+    let mut tokens: Vec<TokenTree> = code.into_iter().collect();
+    if let (Some(last), Some(end)) = (
+        tokens.last_mut(),
+        target.to_token_stream().into_iter().last(),
+    ) {
+        last.set_span(Span::mixed_site().located_at(end.span()));
+    }
+    tokens.into_iter().collect()
 }
 
 /// A closure is inlined, not called: its argument's type is then known, and it may give a place.

@@ -35,7 +35,7 @@ impl Plan<'_> {
                 .iter()
                 .map(|option| evaluated(&option.value)),
         );
-        quote!(&[#(&#parts),*])
+        quote!(&[#(#parts),*])
     }
 
     /// Calls that resolve to a deprecated method, and so warn, if an instance's type is `Clone`.
@@ -44,7 +44,7 @@ impl Plan<'_> {
         let borrowed = unscoped.filter(|(_, passing)| *passing == Passing::Reference);
         let check = |(instance, _): (TokenStream, _)| {
             let method = quote_spanned!(instance.span()=> check_not_cloned);
-            code!(instance.span()=> (&__collapse::Context(#instance)).#method();)
+            code!(instance.span()=> (&__collapse::Instance(#instance)).#method();)
         };
         borrowed.map(check).collect()
     }
@@ -63,11 +63,10 @@ impl Plan<'_> {
 
 fn identity((instance, passing): (TokenStream, Passing)) -> TokenStream {
     let at = instance.span();
-    let identity = match passing {
-        Passing::Reference => code!(at=> &__collapse::Context(#instance).identity()),
-        _ => code!(at=> &__collapse::identity_by_value(&#instance)),
-    };
-    compared(at, &identity)
+    match passing {
+        Passing::Reference => code!(at=> &__collapse::Instance(#instance).identity()),
+        _ => code!(at=> &__collapse::LastingAddress::pointee(&#instance)),
+    }
 }
 
 fn evaluated(expr: &Expr) -> TokenStream {
@@ -75,5 +74,5 @@ fn evaluated(expr: &Expr) -> TokenStream {
 }
 
 fn compared(at: Span, borrowed: &TokenStream) -> TokenStream {
-    code!(at=> __collapse::compared(#borrowed))
+    code!(at=> __collapse::ComparedArgument::part(&__collapse::Compared(#borrowed)))
 }

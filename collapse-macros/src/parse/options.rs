@@ -78,7 +78,8 @@ impl Parse for Options {
             options.names.push(name.clone());
             options.parse_value(Value { name, usage, input })?;
             if !input.is_empty() {
-                input.parse::<Token![,]>()?;
+                let comma = input.parse::<Token![,]>();
+                comma.map_err(|_| input.error("put a `,` before this option"))?;
             }
         }
         Ok(options)

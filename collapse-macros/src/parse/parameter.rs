@@ -1,9 +1,10 @@
 //! One parameter of the annotated function.
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident};
+use quote::format_ident;
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{GenericArgument, Ident, Pat, PatType, Type, parse_quote};
+use syn::{GenericArgument, Ident, Pat, PatIdent, PatType, Type, parse_quote};
 
 use super::function::arguments;
 
@@ -29,26 +30,28 @@ impl Parameter {
     /// Leaves a plain name in the signature, since the whole argument is needed before the body.
     pub(super) fn take((position, typed): (usize, &mut PatType)) -> Self {
         let ty = (*typed.ty).clone();
-        match &*typed.pat {
-            // Using a name that starts with `_` would trip a lint in the user's crate.
-            Pat::Ident(plain)
-                if plain.by_ref.is_none()
-                    && plain.subpat.is_none()
-                    && !plain.ident.to_string().starts_with('_') =>
-            {
-                Self {
-                    name: plain.ident.clone(),
-                    pattern: None,
-                    ty,
+        let at = typed.pat.span();
+        let name = match &*typed.pat {
+            Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
+                let mut name = plain.ident.clone();
+                if !name.to_string().starts_with('_') {
+                    return Self {
+                        name,
+                        pattern: None,
+                        ty,
+                    };
                 }
+                // Clippy objects to a use of `_name`, unless a macro wrote it.
+                name.set_span(Span::call_site().located_at(at));
+                name
             }
-            pattern => {
-                let span = Span::mixed_site().located_at(pattern.span());
-                let name = format_ident!("argument{position}", span = span);
-                let pattern = Some(std::mem::replace(&mut *typed.pat, parse_quote!(#name)));
-                Self { name, pattern, ty }
-            }
-        }
+            _ => format_ident!(
+                "argument{position}",
+                span = Span::mixed_site().located_at(at)
+            ),
+        };
+        let pattern = Some(std::mem::replace(&mut *typed.pat, parse_quote!(#name)));
+        Self { name, pattern, ty }
     }
 
     /// Whether the user calls this parameter, or a part of it, `name`.
@@ -56,23 +59,22 @@ impl Parameter {
         self.bindings().contains(name)
     }
 
-    /// Whether `code` names this parameter or a part of it.
+    /// Whether `code` may name this parameter or a part of it. Format strings count.
     pub(crate) fn is_used_in(&self, code: &TokenStream) -> bool {
-        idents(code.clone()).iter().any(|name| self.binds(name))
+        let text = code.to_string();
+        let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let names = self.bindings();
+        words.any(|word| names.iter().any(|name| name.unraw() == word))
     }
 
     pub(crate) fn bindings(&self) -> Vec<Ident> {
-        let Some(pattern) = &self.pattern else {
-            return vec![self.name.clone()];
-        };
-        let is_variable = |name: &Ident| {
-            let name = name.to_string();
-            !name.starts_with(char::is_uppercase) && !["_", "mut", "ref"].contains(&name.as_str())
-        };
-        idents(pattern.to_token_stream())
-            .into_iter()
-            .filter(is_variable)
-            .collect()
+        let variables = self.variables().into_iter();
+        variables.map(|variable| variable.ident).collect()
+    }
+
+    pub(crate) fn variables(&self) -> Vec<PatIdent> {
+        let name = &self.name;
+        variables(self.pattern.as_ref().unwrap_or(&parse_quote!(#name)))
     }
 
     pub(crate) fn passing(&self) -> Passing {
@@ -105,6 +107,32 @@ impl Passing {
             }
             _ => Self::Value,
         }
+    }
+}
+
+fn variables(pattern: &Pat) -> Vec<PatIdent> {
+    match pattern {
+        // A unit struct looks like a variable, but for its capital.
+        Pat::Ident(unit) if unit.ident.to_string().starts_with(char::is_uppercase) => Vec::new(),
+        Pat::Ident(variable) => {
+            let inner = variable
+                .subpat
+                .iter()
+                .flat_map(|(_, inner)| variables(inner));
+            inner.chain([variable.clone()]).collect()
+        }
+        Pat::Or(or) => or.cases.iter().take(1).flat_map(variables).collect(),
+        Pat::Paren(paren) => variables(&paren.pat),
+        Pat::Reference(reference) => variables(&reference.pat),
+        Pat::Slice(slice) => slice.elems.iter().flat_map(variables).collect(),
+        Pat::Struct(record) => record
+            .fields
+            .iter()
+            .flat_map(|field| variables(&field.pat))
+            .collect(),
+        Pat::Tuple(tuple) => tuple.elems.iter().flat_map(variables).collect(),
+        Pat::TupleStruct(tuple) => tuple.elems.iter().flat_map(variables).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use super::{Decoy, Unmet};
 use crate::part::{Compared, Part};
 
 /// `value.collapser_peel()` is a `&T`, whether `value` is a `T` or a `&T`.
@@ -16,57 +17,57 @@ impl<T: ?Sized> Peel for T {}
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a key of a collapsed function",
     label = "keys must be `Hash + Eq + Clone + Send + Sync + 'static`",
-    note = "add `#[derive(Clone, PartialEq, Eq, Hash)]` to the key's type",
-    note = "if this argument is a pool or client and not a key, list it in `context(..)`"
+    note = "if it is a key, add `#[derive(Clone, PartialEq, Eq, Hash)]` to its type",
+    note = "if it is a pool, client or cache, list the argument in `context(..)`"
 )]
-pub trait Key {
-    type Stored: Hash + Eq + Clone + Send + Sync + 'static;
+pub trait CollapsedKey {
+    /// A tuple of one: the key, owned.
+    type Checked;
 
-    fn stored(&self) -> Self::Stored;
+    fn stored(&self) -> Self::Checked;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> Key for T
+impl<T> CollapsedKey for T
 where
     T: ToOwned<Owned: Hash + Eq + Clone + Send + Sync + 'static> + ?Sized,
 {
-    type Stored = T::Owned;
+    type Checked = (T::Owned,);
 
-    fn stored(&self) -> T::Owned {
-        self.to_owned()
+    fn stored(&self) -> Self::Checked {
+        (self.to_owned(),)
     }
 }
 
-pub fn owned<T: Key + ?Sized>(key: &T) -> T::Stored {
-    key.stored()
-}
+#[diagnostic::do_not_recommend]
+impl<T: ?Sized> CollapsedKey for T
+where
+    Decoy<T>: Unmet,
+{
+    type Checked = ();
 
-pub fn owned_option<T: Key + ?Sized>(key: Option<&T>) -> Option<T::Stored> {
-    key.map(T::stored)
+    fn stored(&self) {}
 }
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be compared, so calls cannot be grouped by it",
     label = "calls share a batch only if this is equal",
-    note = "for a pool, client or cache, list the argument in `context(..)`",
-    note = "for a value such as a tenant, add `#[derive(Clone, PartialEq, Eq, Hash)]` to its type"
+    note = "for a pool, client or cache passed as an argument, list it in `context(..)`",
+    note = "for a value such as a tenant, add `#[derive(Clone, PartialEq, Eq, Hash)]` to its type",
+    note = "for `scope`, a field of type `collapse_runtime::Scope` can stand in for a pool"
 )]
-pub trait Comparable {
-    fn part(&self) -> impl Part;
+pub trait ComparedArgument {
+    fn part<'a>(value: &'a Compared<'a, Self>) -> &'a dyn Part;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> Comparable for T
+impl<T> ComparedArgument for T
 where
     T: Hash + Eq + ToOwned<Owned: Send + Sync + 'static> + ?Sized,
 {
-    fn part(&self) -> impl Part {
-        Compared(self)
+    fn part<'a>(value: &'a Compared<'a, Self>) -> &'a dyn Part {
+        value
     }
-}
-
-pub fn compared<T: Comparable + ?Sized>(value: &T) -> impl Part {
-    value.part()
 }
 
 #[diagnostic::on_unimplemented(
@@ -74,20 +75,16 @@ pub fn compared<T: Comparable + ?Sized>(value: &T) -> impl Part {
     label = "the batch function and the body may both need it",
     note = "take it by reference, or put it in an `Arc`"
 )]
-pub trait Shareable {
+pub trait SharedArgument {
+    /// A copy for the batch function. The caller keeps its own for the body.
     fn share(&self) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Clone> Shareable for T {
+impl<T: Clone> SharedArgument for T {
     fn share(&self) -> Self {
         self.clone()
     }
-}
-
-/// A copy of an argument for the batch function. The caller keeps its own for the body.
-pub fn share<T: Shareable>(argument: &T) -> T {
-    argument.share()
 }
 
 /// Shadows the key arguments in batch code, which serves other callers' keys too.

@@ -4,6 +4,11 @@ use std::hash::{Hash, Hasher};
 use std::ptr;
 use std::sync::Arc;
 
+use foldhash::fast::FoldHasher;
+
+use crate::collapser::Erased;
+use crate::part::{Compared, Part};
+
 /// An address, with the length or vtable that goes with it. It is unique only while the object is
 /// borrowed, which is as long as a caller waits.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -21,6 +26,20 @@ impl Identity {
         let mut recorder = Recorder::default();
         pointer.hash(&mut recorder);
         recorder.identity
+    }
+}
+
+impl Part for Identity {
+    fn hash_into(&self, hasher: &mut FoldHasher<'_>) {
+        Compared(self).hash_into(hasher);
+    }
+
+    fn equals(&self, stored: &Erased) -> bool {
+        Compared(self).equals(stored)
+    }
+
+    fn store(&self) -> Box<Erased> {
+        Compared(self).store()
     }
 }
 
@@ -44,9 +63,9 @@ impl Hasher for Recorder {
 }
 
 /// Probes `self` or a context argument. Inherent methods win over the traits' methods.
-pub struct Context<'a, T: ?Sized>(pub &'a T);
+pub struct Instance<'a, T: ?Sized>(pub &'a T);
 
-impl<T: ?Sized> Context<'_, Arc<T>> {
+impl<T: ?Sized> Instance<'_, Arc<T>> {
     pub fn identity(&self) -> Identity {
         Identity::of::<T>(self.0)
     }
@@ -58,7 +77,7 @@ pub trait ByAddress {
     fn identity(&self) -> Identity;
 }
 
-impl<T: ?Sized> ByAddress for Context<'_, T> {
+impl<T: ?Sized> ByAddress for Instance<'_, T> {
     fn identity(&self) -> Identity {
         Identity::of(self.0)
     }
@@ -73,13 +92,13 @@ pub trait MaybeCloned {
     fn check_not_cloned(&self) {}
 }
 
-impl<T: Clone> MaybeCloned for Context<'_, T> {}
+impl<T: Clone> MaybeCloned for Instance<'_, T> {}
 
 pub trait NotCloned {
     fn check_not_cloned(&self) {}
 }
 
-impl<T: ?Sized> NotCloned for &Context<'_, T> {}
+impl<T: ?Sized> NotCloned for &Instance<'_, T> {}
 
 #[diagnostic::on_unimplemented(
     message = "a `{Self}` passed by value is a new object in every call, so no calls would share a batch",
@@ -87,24 +106,20 @@ impl<T: ?Sized> NotCloned for &Context<'_, T> {}
     note = "add `scope = global` if any of them will do, or `scope = <expr>` if those with an equal value will",
     note = "or take it by reference, or as an `Arc`"
 )]
-pub trait Pointer {
+pub trait LastingAddress {
     fn pointee(&self) -> Identity;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ?Sized> Pointer for Arc<T> {
+impl<T: ?Sized> LastingAddress for Arc<T> {
     fn pointee(&self) -> Identity {
         Identity::of::<T>(self)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ?Sized> Pointer for &T {
+impl<T: ?Sized> LastingAddress for &T {
     fn pointee(&self) -> Identity {
         Identity::of::<T>(self)
     }
-}
-
-pub fn identity_by_value<T: Pointer>(context: &T) -> Identity {
-    context.pointee()
 }

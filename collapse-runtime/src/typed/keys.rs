@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, Hash};
+use std::marker::PhantomData;
 
 use crate::collapser::{Sent, Slot, unerase};
 
@@ -31,8 +32,15 @@ impl<K: Clone + 'static> Keys<K> {
         unerase::<Vec<K>>(self.sent.list())
     }
 
-    pub(super) fn wanted(&self) -> &[K] {
+    pub fn wanted(&self) -> &[K] {
         self.subset.as_deref().unwrap_or_else(|| self.all())
+    }
+}
+
+impl<K> Keys<K> {
+    /// Does nothing, except that after a mistake in the key the result's type is unknown too.
+    pub fn via<T>(&self, value: T) -> T {
+        value
     }
 
     /// The slot of the key at `position` among those sent.
@@ -54,23 +62,41 @@ impl<K: Clone + 'static> Keys<K> {
             .find(key, &|slot| all[slot as usize].borrow() == key)?;
         Some(slot as usize)
     }
+}
 
-    pub fn to_vec(&self) -> Vec<K> {
-        self.wanted().to_vec()
+/// Records the type `A` in which the batch function takes its keys.
+pub struct Taken<K, A, How>(PhantomData<fn(K, A) -> How>);
+
+impl<K, A, How> Taken<K, A, How> {
+    pub const NEW: Self = Self(PhantomData);
+}
+
+/// An inherent method is tried first, so a parameter such as `impl IntoIterator`, whose type the
+/// call left open, becomes a `Vec`.
+impl<K, How: Default> Taken<K, Vec<K>, How> {
+    pub fn settle(&self) -> How {
+        How::default()
     }
+}
 
-    pub fn lend<'k, 's, A, How>(&'k self, storage: &'s mut A::Storage) -> A
-    where
-        A: KeysArgument<'k, 's, K, How>,
-    {
-        A::from_keys(self.wanted(), storage)
+pub trait Declared<How: Default> {
+    fn settle(&self) -> How {
+        How::default()
     }
+}
 
-    pub fn lend_in_order<'k, 's, A, How>(&'k self, storage: &'s mut A::Storage) -> A
-    where
-        A: KeysArgument<'k, 's, K, How> + InOrder,
-    {
-        self.lend(storage)
+impl<K, A, How: Default> Declared<How> for Taken<K, A, How> {}
+
+/// Whether keys are passed as they are stored or by reference. It is unknown after a mistake.
+#[derive(Default)]
+pub struct Passed<const BY_REFERENCE: bool>;
+
+pub type AsStored = Passed<false>;
+pub type Borrowed = Passed<true>;
+
+impl<const BY_REFERENCE: bool> Passed<BY_REFERENCE> {
+    pub fn checked<K>(self, keys: &Keys<K>) -> &Keys<K> {
+        keys
     }
 }
 
@@ -79,17 +105,19 @@ impl<K: Clone + 'static> Keys<K> {
     message = "the batch function takes `{Self}`, but the keys are of type `{K}`",
     label = "this must take `&[{K}]` or `Vec<{K}>` in place of the key",
     note = "it may also take `HashSet<K>`, `BTreeSet<K>`, `&[&K]`, `Vec<&K>` or `&[&str]`",
+    note = "if only one argument is the key, name it: `key = id`",
     note = "to convert the keys, write a closure: `batch = |keys| self.load_many(convert(keys))`"
 )]
-pub trait KeysArgument<'k, 's, K, How> {
+pub trait KeysArgument<'k, 's, K, How>: Sized {
     /// Where an argument that borrows a new collection keeps it.
     type Storage: Default;
 
     fn from_keys(keys: &'k [K], storage: &'s mut Self::Storage) -> Self;
-}
 
-pub struct AsStored;
-pub struct Borrowed;
+    fn lend(keys: &'k [K], storage: &'s mut Self::Storage, _: &Taken<K, Self, How>) -> Self {
+        Self::from_keys(keys, storage)
+    }
+}
 
 #[diagnostic::do_not_recommend]
 impl<'k, K> KeysArgument<'k, '_, K, AsStored> for &'k [K] {
@@ -153,10 +181,14 @@ impl<'k, 's, K: Borrow<Q>, Q: ?Sized> KeysArgument<'k, 's, K, Borrowed> for &'s 
     label = "this takes its keys as a set",
     note = "take `&[K]` or `Vec<K>`, or return a map, or use `row_key = |row| ..`"
 )]
-pub trait InOrder {}
+pub trait KeysInOrder: Sized {
+    fn check(self) -> Self {
+        self
+    }
+}
 
 #[diagnostic::do_not_recommend]
-impl<T> InOrder for &[T] {}
+impl<T> KeysInOrder for &[T] {}
 
 #[diagnostic::do_not_recommend]
-impl<T> InOrder for Vec<T> {}
+impl<T> KeysInOrder for Vec<T> {}

@@ -1,7 +1,19 @@
 //! What generated code calls: the typed edge of the engine. None of it is public API.
 //!
 //! Generated code never inspects how a type is spelled. It asks the compiler, through traits, and
-//! through probes that rely on method resolution preferring the receiver with fewer `&` added.
+//! through probes that rely on the order in which method resolution tries its candidates.
+//!
+//! Three habits keep each mistake to one error that quotes none of this source:
+//!
+//! - Each requirement is a trait with its own message, called as `Trait::method(..)`. A bound on a
+//!   function would add a note that quotes the function.
+//! - The argument of type `Self` comes last, or the compiler would infer the other types from it
+//!   and report a bare mismatch.
+//! - A failed check leaves a type unknown (see [`Decoy`]). Generated code then takes a field of it
+//!   or calls a method on it, which makes the compiler pass over all that depends on it.
+//!
+//! Whatever is generic over the value type is compiled again for each annotated function, so it
+//! avoids closures and iterator adapters.
 
 #![allow(missing_docs, missing_debug_implementations)]
 
@@ -10,24 +22,34 @@ mod arguments;
 mod identity;
 mod keys;
 mod output;
+mod rows;
 mod shape;
+mod table;
 mod wait;
 
-pub use self::answers::Answers;
-pub use self::arguments::{KeyIsNotInScope, compared, owned, owned_option, share};
-pub use self::identity::{Context, identity_by_value};
-pub use self::output::{BatchOutput, Failure, Fetched};
-pub use self::shape::Returns;
-pub use self::wait::{Call, Step, current_waker};
+pub use self::arguments::{CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument};
+pub use self::identity::{Instance, LastingAddress, MaybeCloned};
+pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};
+pub use self::output::{BatchOutput, Failure, Fetched, SharedError};
+pub use self::rows::{GroupOfRows, KeyOfRow, MapOfAnswers, PositionalAnswers, RowOfAnswer};
+pub use self::shape::{CollapsedValue, ReturnType, ReturnsResult, never};
+pub use self::wait::{CurrentWaker, Step};
 pub use crate::collapser::{Options, Site};
+pub use crate::part::Compared;
 pub use crate::settings::Settings;
 
 /// The traits behind the probes. Generated code imports them without naming them.
 pub mod probes {
     pub use super::arguments::Peel as _;
     pub use super::identity::{ByAddress as _, MaybeCloned as _, NotCloned as _};
+    pub use super::keys::Declared as _;
     pub use super::output::{Bare as _, ByDebug as _, ByDisplay as _, ByTypeName as _};
-    pub use super::shape::{
-        IsOption as _, IsPlain as _, IsResult as _, IsResultOfOption as _, Shape as _,
-    };
+    pub use super::shape::{IsOption as _, IsPlain as _, IsResult as _, IsResultOfOption as _};
+    pub use super::wait::Join as _;
 }
+
+/// `where Decoy<T>: Unmet` marks an impl that never applies. The compiler commits to a trait's only
+/// impl, associated types and all, even if its bounds fail. Given two, it commits to neither.
+pub struct Decoy<T: ?Sized>(T);
+
+pub trait Unmet {}

@@ -6,7 +6,8 @@ use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::collapser::{Cause, Outcome, Report};
+use super::{Decoy, Unmet};
+use crate::collapser::{Cause, Erased, ONE_TYPE, Outcome, Report};
 
 /// Probes the batch function's return value. The inherent method wins over the trait's.
 pub struct BatchOutput<T>(pub T);
@@ -60,26 +61,73 @@ impl<E> ByTypeName for Failure<'_, E> {
     }
 }
 
-/// A [`Report`] that carries the type of the error, if any, that `on_error` will be given.
+/// A `Report` that carries the type of the error, if any, that `on_error` will be given.
 pub struct Fetched<E>(pub(super) Report, PhantomData<fn() -> E>);
 
 impl<E> Fetched<E> {
-    pub(super) fn new(outcome: Outcome, problem: Option<String>) -> Self {
-        Self(Report { outcome, problem }, PhantomData)
+    pub(super) fn new(report: Report) -> Self {
+        Self(report, PhantomData)
     }
 
-    /// The batch's error goes to every caller's `on_error`.
-    pub fn rejected(description: String, error: E) -> Self
-    where
-        E: Send + Sync + 'static,
-    {
-        Self::new(Outcome::Rejected(Arc::new(error)), Some(description))
+    fn with_problem(outcome: Outcome, description: String) -> Self {
+        let problem = Some(description);
+        Self::new(Report { outcome, problem })
     }
 }
 
 impl Fetched<Infallible> {
     /// The batch's error sends every caller to the body.
     pub fn failed(description: String) -> Self {
-        Self::new(Outcome::Failed(Cause::Error), Some(description))
+        Self::with_problem(Outcome::Failed(Cause::Error), description)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "the batch's error, `{Self}`, cannot be shown to several callers",
+    label = "this needs an error that is `Send + Sync + 'static`",
+    note = "for a boxed error, write `Box<dyn Error + Send + Sync>`; or remove `on_error` to fall back to the body"
+)]
+pub trait SharedError {
+    type Checked;
+
+    /// The batch's error goes to every caller's `on_error`.
+    fn reject(description: String, error: Self) -> Fetched<Self::Checked>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Send + Sync + 'static> SharedError for E {
+    type Checked = Arc<E>;
+
+    fn reject(description: String, error: E) -> Fetched<Arc<E>> {
+        Fetched::with_problem(Outcome::Rejected(Arc::new(error)), description)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E> SharedError for E
+where
+    Decoy<E>: Unmet,
+{
+    type Checked = Infallible;
+
+    fn reject(description: String, _: E) -> Fetched<Infallible> {
+        Fetched::failed(description)
+    }
+}
+
+/// What a caller gets from a rejected batch. Without `on_error` there is no such thing.
+pub trait Rejection {
+    fn unerase(error: Arc<Erased>) -> Self;
+}
+
+impl<E: Send + Sync + 'static> Rejection for Arc<E> {
+    fn unerase(error: Arc<Erased>) -> Self {
+        error.downcast().expect(ONE_TYPE)
+    }
+}
+
+impl Rejection for Infallible {
+    fn unerase(_: Arc<Erased>) -> Self {
+        unreachable!("only `on_error` rejects a batch")
     }
 }

@@ -2,153 +2,169 @@
 
 use std::marker::PhantomData;
 
-/// Probes a return type: `(&&&Returns::<R>::NEW).shape()`.
-pub struct Returns<R>(PhantomData<fn() -> R>);
+use super::{Decoy, Unmet};
 
-impl<R> Returns<R> {
-    pub const NEW: Self = Self(PhantomData);
+/// A return type that carries a `V`. Callers share only the `V`, since errors need not be `Clone`.
+pub trait Carries<V> {
+    /// The type inside any `Result`.
+    type Success;
+    /// Whether it can say that a key is absent. If not, only the body can.
+    const IS_OPTIONAL: bool;
+
+    fn from_found(found: Option<V>) -> Self;
+    /// `None` for an error.
+    fn as_found(&self) -> Option<Option<&V>>;
+    fn found_in(success: Self::Success) -> Option<V>;
 }
 
-pub trait Shape: Copy {
-    /// The function's return type.
-    type Output;
-    /// The type inside any `Result`: what callers share, since errors need not be `Clone`.
-    type Success;
-    /// What the batch holds for a key that exists.
-    type Value;
+const REQUIRED: &str = "an absent key falls back unless the function returns an `Option`";
 
-    fn found(value: Self::Value) -> Self::Success;
-    /// What an absent key gets, unless only the body can say.
-    fn absent() -> Option<Self::Success>;
-    fn output(success: Self::Success) -> Self::Output;
-    fn success(output: &Self::Output) -> Option<&Self::Success>;
+impl<V> Carries<V> for V {
+    type Success = V;
+    const IS_OPTIONAL: bool = false;
 
-    fn into_output(self, success: Self::Success) -> Self::Output {
-        Self::output(success)
+    fn from_found(found: Option<V>) -> Self {
+        found.expect(REQUIRED)
+    }
+
+    fn as_found(&self) -> Option<Option<&V>> {
+        Some(Some(self))
+    }
+
+    fn found_in(success: V) -> Option<V> {
+        Some(success)
     }
 }
 
-/// A return form: `Outer` is the type itself or its `Result`, `Inner` the value or its `Option`.
-pub struct Form<Outer, Inner>(PhantomData<fn() -> (Outer, Inner)>);
+impl<V> Carries<V> for Option<V> {
+    type Success = Self;
+    const IS_OPTIONAL: bool = true;
 
-impl<Outer, Inner> Clone for Form<Outer, Inner> {
+    fn from_found(found: Self) -> Self {
+        found
+    }
+
+    fn as_found(&self) -> Option<Option<&V>> {
+        Some(self.as_ref())
+    }
+
+    fn found_in(success: Self) -> Self {
+        success
+    }
+}
+
+impl<V, E> Carries<V> for Result<V, E> {
+    type Success = V;
+    const IS_OPTIONAL: bool = false;
+
+    fn from_found(found: Option<V>) -> Self {
+        Ok(found.expect(REQUIRED))
+    }
+
+    fn as_found(&self) -> Option<Option<&V>> {
+        let Ok(value) = self else { return None };
+        Some(Some(value))
+    }
+
+    fn found_in(success: V) -> Option<V> {
+        Some(success)
+    }
+}
+
+impl<V, E> Carries<V> for Result<Option<V>, E> {
+    type Success = Option<V>;
+    const IS_OPTIONAL: bool = true;
+
+    fn from_found(found: Option<V>) -> Self {
+        Ok(found)
+    }
+
+    fn as_found(&self) -> Option<Option<&V>> {
+        match self {
+            Ok(Some(value)) => Some(Some(value)),
+            Ok(None) => Some(None),
+            Err(_) => None,
+        }
+    }
+
+    fn found_in(success: Option<V>) -> Option<V> {
+        success
+    }
+}
+
+/// Names a function's return type and the value that it carries.
+pub struct Shape<R, V>(pub(super) PhantomData<fn() -> (R, V)>);
+
+impl<R, V> Clone for Shape<R, V> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<Outer, Inner> Copy for Form<Outer, Inner> {}
+impl<R, V> Copy for Shape<R, V> {}
 
-pub struct Infallible;
-pub struct Fallible<E>(E);
-pub struct Required<V>(V);
-pub struct Optional<V>(V);
-
-impl<Outer: Wrapper<Inner::Success>, Inner: Presence> Shape for Form<Outer, Inner> {
-    type Output = Outer::Output;
-    type Success = Inner::Success;
-    type Value = Inner::Value;
-
-    fn found(value: Self::Value) -> Self::Success {
-        Inner::found(value)
-    }
-
-    fn absent() -> Option<Self::Success> {
-        Inner::absent()
-    }
-
-    fn output(success: Self::Success) -> Self::Output {
-        Outer::wrap(success)
-    }
-
-    fn success(output: &Self::Output) -> Option<&Self::Success> {
-        Outer::success(output)
+impl<R: Carries<V>, V> Shape<R, V> {
+    pub fn found_in(self, success: R::Success) -> Option<V> {
+        R::found_in(success)
     }
 }
 
-pub trait Wrapper<T> {
-    type Output;
+/// Probes a return type: `(&&&ReturnType::<R>::NEW).shape()`.
+pub struct ReturnType<R>(PhantomData<fn() -> R>);
 
-    fn wrap(success: T) -> Self::Output;
-    fn success(output: &Self::Output) -> Option<&T>;
-}
-
-impl<T> Wrapper<T> for Infallible {
-    type Output = T;
-
-    fn wrap(success: T) -> T {
-        success
-    }
-
-    fn success(output: &T) -> Option<&T> {
-        Some(output)
-    }
-}
-
-impl<T, E> Wrapper<T> for Fallible<E> {
-    type Output = Result<T, E>;
-
-    fn wrap(success: T) -> Result<T, E> {
-        Ok(success)
-    }
-
-    fn success(output: &Result<T, E>) -> Option<&T> {
-        output.as_ref().ok()
-    }
-}
-
-pub trait Presence {
-    type Success;
-    type Value;
-
-    fn found(value: Self::Value) -> Self::Success;
-    fn absent() -> Option<Self::Success>;
-}
-
-impl<V> Presence for Required<V> {
-    type Success = V;
-    type Value = V;
-
-    fn found(value: V) -> V {
-        value
-    }
-
-    fn absent() -> Option<V> {
-        None
-    }
-}
-
-impl<V> Presence for Optional<V> {
-    type Success = Option<V>;
-    type Value = V;
-
-    fn found(value: V) -> Option<V> {
-        Some(value)
-    }
-
-    fn absent() -> Option<Option<V>> {
-        Some(None)
-    }
+impl<R> ReturnType<R> {
+    pub const NEW: Self = Self(PhantomData);
 }
 
 macro_rules! probe {
-    ($($probe:ident<$($param:ident),*>: $receiver:ty => $form:ty;)*) => {$(
-        pub trait $probe<$($param),*> {
-            fn shape(&self) -> $form {
-                Form(PhantomData)
+    ($($probe:ident<V $(, $error:ident)?>: [$($reference:tt)*] $returned:ty;)*) => {$(
+        pub trait $probe<V $(, $error)?> {
+            fn shape(&self) -> Shape<$returned, V> {
+                Shape(PhantomData)
             }
         }
 
-        impl<$($param),*> $probe<$($param),*> for $receiver {}
+        impl<V $(, $error)?> $probe<V $(, $error)?> for $($reference)* ReturnType<$returned> {}
     )*};
 }
 
 // The most specific form has the most references, so method resolution tries it first.
 probe! {
-    IsResultOfOption<V, E>: &&Returns<Result<Option<V>, E>> => Form<Fallible<E>, Optional<V>>;
-    IsResult<V, E>: &Returns<Result<V, E>> => Form<Fallible<E>, Required<V>>;
-    IsOption<V>: &Returns<Option<V>> => Form<Infallible, Optional<V>>;
-    IsPlain<V>: Returns<V> => Form<Infallible, Required<V>>;
+    IsResultOfOption<V, E>: [&&] Result<Option<V>, E>;
+    IsResult<V, E>: [&] Result<V, E>;
+    IsOption<V>: [&] Option<V>;
+    IsPlain<V>: [] V;
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be shared between callers",
+    label = "callers of one key each get a clone, so it must be `Clone + Send + Sync + 'static`",
+    note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`"
+)]
+pub trait CollapsedValue: Sized {
+    /// A tuple of one: the shape.
+    type Checked<R>;
+
+    fn check<R>(shape: Shape<R, Self>) -> Self::Checked<R>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Clone + Send + Sync + 'static> CollapsedValue for V {
+    type Checked<R> = (Shape<R, V>,);
+
+    fn check<R>(shape: Shape<R, V>) -> Self::Checked<R> {
+        (shape,)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V> CollapsedValue for V
+where
+    Decoy<V>: Unmet,
+{
+    type Checked<R> = ();
+
+    fn check<R>(_: Shape<R, V>) {}
 }
 
 #[diagnostic::on_unimplemented(
@@ -156,28 +172,24 @@ probe! {
     label = "there is nowhere to put this error",
     note = "remove `on_error` to fall back to the body, or return a `Result`"
 )]
-pub trait CanFail<T> {
+pub trait ReturnsResult {
     type Error;
-    type Output;
 
-    fn error(error: Self::Error) -> Self::Output;
+    fn err<V>(_: Shape<Self, V>) -> fn(Self::Error) -> Self
+    where
+        Self: Sized;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T, E> CanFail<T> for Fallible<E> {
+impl<T, E> ReturnsResult for Result<T, E> {
     type Error = E;
-    type Output = Result<T, E>;
 
-    fn error(error: E) -> Result<T, E> {
-        Err(error)
+    fn err<V>(_: Shape<Self, V>) -> fn(E) -> Self {
+        Err
     }
 }
 
-impl<Outer, Inner: Presence> Form<Outer, Inner> {
-    pub fn error(self, error: Outer::Error) -> Outer::Output
-    where
-        Outer: CanFail<Inner::Success>,
-    {
-        Outer::error(error)
-    }
+/// `if false { return never::<R>(); }` gives an async block the type that it cannot declare.
+pub fn never<R>() -> R {
+    unreachable!()
 }

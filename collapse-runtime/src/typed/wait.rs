@@ -1,25 +1,20 @@
 //! The future that an annotated function awaits before it decides whether to run its body.
 
-use std::future::Future;
+use std::any::Any;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
-use super::answers::Table;
 use super::keys::Keys;
-use super::output::Fetched;
-use super::shape::Shape;
-use crate::collapser::{self, BodyRun, Fetch, Function, ONE_TYPE, Report, Sent, Turn, unerase};
+use super::output::{Fetched, Rejection};
+use super::shape::{Carries, Shape};
+use super::table::{Answer, Table, copier};
+use crate::collapser::{self, BodyRun, Fetch, Function, ONE_TYPE, Report, Sent, Turn};
 use crate::part::Part;
 
 /// Never pends. With the waker in hand a call joins its batch in one synchronous step, so its
 /// future need not store the key or the scope.
-pub fn current_waker() -> CurrentWaker {
-    CurrentWaker
-}
-
 pub struct CurrentWaker;
 
 impl Future for CurrentWaker {
@@ -31,110 +26,117 @@ impl Future for CurrentWaker {
     }
 }
 
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be shared between callers",
-    label = "callers of one key each get a clone, so it must be `Clone + Send + Sync + 'static`",
-    note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`"
-)]
-pub trait Value: Clone + Send + Sync + 'static {}
-
-#[diagnostic::do_not_recommend]
-impl<T: Clone + Send + Sync + 'static> Value for T {}
-
 /// A call that has joined its batch, and must be awaited at once.
 pub struct Call<K>(collapser::Call, PhantomData<fn() -> K>);
 
-impl<K: Hash + Eq + Clone + Send + Sync + 'static> Call<K> {
-    pub fn join(function: &'static Function, scope: &[&dyn Part], key: K, waker: Waker) -> Self {
-        Self(
-            collapser::Call::new(function, scope, key, waker),
+/// A method of the key, so that a mistake in the key hides the errors that follow from it.
+pub trait Join: Hash + Eq + Clone + Send + Sync + 'static {
+    fn collapser_join(
+        self,
+        function: &'static Function,
+        scope: &[&dyn Part],
+        waker: Waker,
+    ) -> Call<Self> {
+        Call(
+            collapser::Call::new(function, scope, self, waker),
             PhantomData,
         )
     }
+}
 
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Join for K {}
+
+impl<K> Call<K> {
     /// `fetch` calls the batch function, should this caller be the one to run it.
-    pub fn wait<S, E, F, Fut>(self, _: S, fetch: F) -> Wait<K, S::Success, F, Fut>
+    pub fn wait<R, V, F, Fut>(self, shape: Shape<R, V>, fetch: F) -> Wait<K, R, V, F, Fut>
     where
-        S: Shape,
         F: Fn(Keys<K>) -> Fut,
-        Fut: Future<Output = Fetched<E>>,
     {
+        let fetcher = Fetcher {
+            fetch,
+            running: None,
+            key: PhantomData,
+        };
         Wait {
-            fetcher: Fetcher {
-                fetch,
-                running: None,
-                key: PhantomData,
-            },
+            fetcher,
             call: self.0,
-            success: PhantomData,
+            _shape: shape,
         }
     }
 }
 
-pub enum Step<T, E> {
-    Answer(T),
+pub enum Step<R, V, E> {
+    Answer(R),
     /// For `on_error`.
-    Error(Arc<E>),
-    RunBody(Body),
+    Error(E),
+    RunBody(Body<R, V>),
 }
 
-pub struct Body(BodyRun);
+pub struct Body<R, V>(BodyRun, Shape<R, V>);
 
-impl Body {
-    pub fn finish<S: Shape<Success: Value>>(self, _: S, output: S::Output) -> S::Output {
-        if let Some(success) = S::success(&output) {
-            self.0.succeed(&|| Arc::new(success.clone()));
+impl<R: Carries<V>, V: Clone + Send + Sync + 'static> Body<R, V> {
+    pub fn finish(self, output: R) -> R {
+        if let Some(found) = output.as_found() {
+            self.0.succeed(&copier(&found));
         }
         output
     }
 }
 
-pub struct Wait<K, T, F, Fut> {
+pub struct Wait<K, R, V, F, Fut> {
     /// Dropped first, so that a successor finds the batch's connection free.
     fetcher: Fetcher<K, F, Fut>,
     call: collapser::Call,
-    success: PhantomData<fn() -> T>,
+    _shape: Shape<R, V>,
 }
 
-impl<K, T, F, Fut> Unpin for Wait<K, T, F, Fut> {}
+impl<K, R, V, F, Fut> Unpin for Wait<K, R, V, F, Fut> {}
 
-impl<K, T, E, F, Fut> Future for Wait<K, T, F, Fut>
+impl<K, R, V, E, F, Fut> Future for Wait<K, R, V, F, Fut>
 where
     K: Clone + 'static,
-    T: Value,
-    E: Send + Sync + 'static,
+    R: Carries<V>,
+    V: Clone + Send + Sync + 'static,
+    E: Rejection,
     F: Fn(Keys<K>) -> Fut,
     Fut: Future<Output = Fetched<E>>,
 {
-    type Output = Step<T, E>;
+    type Output = Step<R, V, E>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Step<T, E>> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { call, fetcher, .. } = self.get_mut();
         poll_call(call, fetcher, cx)
     }
 }
 
-/// Apart from [`Wait`], so that functions with the same value type share one copy.
-fn poll_call<T: Value, E: Send + Sync + 'static>(
+/// Apart from [`Wait`], so that functions with the same return type share one copy.
+fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection>(
     call: &mut collapser::Call,
     fetch: &mut dyn Fetch,
     cx: &mut Context<'_>,
-) -> Poll<Step<T, E>> {
-    let answer: T = loop {
-        match ready!(call.poll(cx, fetch)) {
-            Turn::Answered(table, slot) => match unerase::<Table<T>>(table).get(slot) {
-                Ok(answer) => break answer.clone(),
-                Err(cause) => call.fall_back(cause),
-            },
-            Turn::Shared(answer) => break unerase::<T>(&*answer).clone(),
-            Turn::Rejected(error) => {
-                return Poll::Ready(Step::Error(error.downcast().expect(ONE_TYPE)));
+) -> Poll<Step<R, V, E>> {
+    let found = loop {
+        let shared;
+        let (table, slot): (&dyn Any, _) = match ready!(call.poll(cx, fetch)) {
+            Turn::Answered(table, slot) => (table, slot),
+            Turn::Shared(table) => {
+                shared = table;
+                (&*shared, 0)
             }
-            Turn::RunBody(run) => return Poll::Ready(Step::RunBody(Body(run))),
+            Turn::Rejected(error) => return Poll::Ready(Step::Error(E::unerase(error))),
+            Turn::RunBody(run) => return Poll::Ready(Step::RunBody(Body(run, Shape(PhantomData)))),
+        };
+        let Some(Table::<V> { index, values }) = table.downcast_ref() else {
+            unreachable!("{ONE_TYPE}")
+        };
+        match index.get(slot) {
+            Answer::At(position) => break Some(values.as_slice()[position as usize].clone()),
+            Answer::Nothing => break None,
+            Answer::FallBack(cause) => call.fall_back(cause),
         }
     };
-    call.remember(&|| Arc::new(answer.clone()));
-    Poll::Ready(Step::Answer(answer))
+    call.remember(&copier(&found.as_ref()));
+    Poll::Ready(Step::Answer(R::from_found(found)))
 }
 
 struct Fetcher<K, F, Fut> {
@@ -156,7 +158,9 @@ where
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
-        let running = self.running.as_mut().expect("the batch was started");
+        let Some(running) = &mut self.running else {
+            unreachable!("the batch was started")
+        };
         Poll::Ready(ready!(running.as_mut().poll(cx)).0)
     }
 
