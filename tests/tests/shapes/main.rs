@@ -1,0 +1,13 @@
+//! Service code as people write it, with the attribute added and nothing else changed.
+
+use collapse_runtime as runtime;
+
+mod batch_forms;
+mod functions;
+mod hygiene;
+mod options;
+mod reentrant;
+mod rows;
+mod sharing;
+mod signatures;
+mod support;

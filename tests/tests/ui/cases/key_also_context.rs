@@ -1,0 +1,16 @@
+use std::collections::HashMap;
+
+use collapse_runtime::request_collapser;
+
+#[request_collapser(batch = "load_many", key = id, context(id))]
+async fn load(id: u64) -> Option<String> {
+    todo!("{id}")
+}
+
+async fn load_many(_: &[u64]) -> HashMap<u64, String> {
+    todo!()
+}
+
+fn main() {
+    let _ = load(1);
+}

@@ -1,0 +1,24 @@
+use std::collections::HashMap;
+
+use collapse_runtime::request_collapser;
+
+struct Pool;
+
+struct Users {
+    pool: Pool,
+}
+
+impl Users {
+    #[request_collapser(batch = "load_many", scope = self.pool)]
+    async fn load(&self, id: u64) -> Option<String> {
+        todo!("{id}")
+    }
+
+    async fn load_many(&self, _: &[u64]) -> HashMap<u64, String> {
+        todo!()
+    }
+}
+
+fn main() {
+    let _ = Users { pool: Pool }.load(1);
+}
