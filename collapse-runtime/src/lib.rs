@@ -19,6 +19,7 @@ pub mod __private {
     pub use crate::typed::*;
 }
 
+#[doc = include_str!("request_collapser.md")]
 pub use collapse_macros::request_collapser;
 
 pub use crate::flusher::{Batch, Flusher, Trigger};
