@@ -1,0 +1,125 @@
+//! The catalogue in SQLite or PostgreSQL: plain sqlx, with no collapsing.
+
+mod postgres;
+mod sqlite;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Context;
+use serde::Serialize;
+use sqlx::{PgPool, SqlitePool, query, query_as};
+
+use crate::model::{Event, PRODUCT_IDS, Product};
+
+pub const POOL_SIZE: u32 = 8;
+
+const CREATE_TABLES: &str = "
+    CREATE TABLE IF NOT EXISTS products
+        (id BIGINT PRIMARY KEY, name TEXT NOT NULL, price_cents BIGINT NOT NULL);
+    CREATE TABLE IF NOT EXISTS events (product_id BIGINT NOT NULL, kind TEXT NOT NULL)";
+
+#[derive(Clone, Debug)]
+pub enum Database {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+impl Database {
+    /// Opens the catalogue in `file`, and creates what is missing.
+    pub async fn sqlite(file: &Path) -> anyhow::Result<Self> {
+        let pool = sqlite::open(file).await;
+        let pool = pool.with_context(|| format!("cannot open SQLite at {}", file.display()))?;
+        Ok(Self::Sqlite(pool))
+    }
+
+    /// Opens the catalogue in `schema`, and creates what is missing. It sees no other schema.
+    pub async fn postgres(url: &str, schema: &str) -> anyhow::Result<Self> {
+        postgres::open(url, schema).await.map(Self::Postgres)
+    }
+
+    /// One query for one product.
+    pub async fn product(&self, id: i64) -> sqlx::Result<Option<Product>> {
+        const SQL: &str = "SELECT id, name, price_cents FROM products WHERE id = $1";
+        let row = match self {
+            Self::Sqlite(pool) => query_as(SQL).bind(id).fetch_optional(pool).await?,
+            Self::Postgres(pool) => query_as(SQL).bind(id).fetch_optional(pool).await?,
+        };
+        Ok(row.map(product))
+    }
+
+    /// One query for many products. Unknown ids are left out.
+    pub async fn products(&self, ids: &[i64]) -> sqlx::Result<HashMap<i64, Product>> {
+        let rows = match self {
+            Self::Sqlite(pool) => {
+                let select = query_as(sqlite::SELECT_PRODUCTS);
+                select.bind(json(ids)?).fetch_all(pool).await?
+            }
+            Self::Postgres(pool) => {
+                let select = query_as(postgres::SELECT_PRODUCTS);
+                select.bind(ids).fetch_all(pool).await?
+            }
+        };
+        Ok(rows
+            .into_iter()
+            .map(|row: Row| (row.0, product(row)))
+            .collect())
+    }
+
+    /// One statement for many events.
+    pub async fn insert_events(&self, events: &[Event]) -> sqlx::Result<()> {
+        let events = json(events)?;
+        match self {
+            Self::Sqlite(pool) => {
+                query(sqlite::INSERT_EVENTS)
+                    .bind(events)
+                    .execute(pool)
+                    .await?;
+            }
+            Self::Postgres(pool) => {
+                query(postgres::INSERT_EVENTS)
+                    .bind(events)
+                    .execute(pool)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite(pool) => pool.close().await,
+            Self::Postgres(pool) => pool.close().await,
+        }
+    }
+
+    /// Closes a catalogue that was made for one run, and drops its schema if it has one.
+    pub async fn discard(&self) -> anyhow::Result<()> {
+        if let Self::Postgres(pool) = self {
+            postgres::drop_schema(pool)
+                .await
+                .context("cannot drop the catalogue's schema")?;
+        }
+        self.close().await;
+        Ok(())
+    }
+}
+
+type Row = (i64, String, i64);
+
+fn product((id, name, price_cents): Row) -> Product {
+    Product {
+        id,
+        name,
+        price_cents,
+    }
+}
+
+fn seed() -> sqlx::Result<String> {
+    json(&PRODUCT_IDS.filter_map(Product::seeded).collect::<Vec<_>>())
+}
+
+/// A list as one parameter, so that one prepared statement serves every length.
+fn json(list: &[impl Serialize]) -> sqlx::Result<String> {
+    serde_json::to_string(list).map_err(|error| sqlx::Error::Encode(error.into()))
+}

@@ -1,0 +1,106 @@
+//! What is particular to PostgreSQL.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, query, query_scalar, raw_sql};
+use tokio::time::timeout;
+
+use super::{CREATE_TABLES, POOL_SIZE, seed};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub const SELECT_PRODUCTS: &str = "SELECT id, name, price_cents FROM products WHERE id = ANY($1)";
+
+pub const INSERT_EVENTS: &str =
+    "INSERT INTO events SELECT * FROM json_populate_recordset(NULL::events, $1::json)";
+
+const INSERT_PRODUCTS: &str = "
+    INSERT INTO products SELECT * FROM json_populate_recordset(NULL::products, $1::json)
+    ON CONFLICT DO NOTHING";
+
+/// No error repeats `url`, which may hold a password.
+pub async fn open(url: &str, schema: &str) -> anyhow::Result<PgPool> {
+    ensure!(
+        url.starts_with("postgres://") || url.starts_with("postgresql://"),
+        "the database URL must look like postgres://user:password@host:port/database"
+    );
+    let options: PgConnectOptions = url.parse().context("the database URL is invalid")?;
+    let options = options.options([("search_path", schema)]);
+    let address = match options.get_socket() {
+        Some(socket) => socket.display().to_string(),
+        None => format!("{}:{}", options.get_host(), options.get_port()),
+    };
+    let pool = connect(options, schema).await;
+    pool.with_context(|| format!("cannot use PostgreSQL at {address}"))
+}
+
+async fn connect(options: PgConnectOptions, schema: &str) -> anyhow::Result<PgPool> {
+    // A pool would retry a refused connection for 30 s, and then not say why.
+    let first = timeout(CONNECT_TIMEOUT, PgConnection::connect_with(&options)).await;
+    let mut first = first.with_context(|| format!("no answer in {CONNECT_TIMEOUT:?}"))??;
+    let pool = PgPoolOptions::new()
+        .min_connections(POOL_SIZE)
+        .max_connections(POOL_SIZE)
+        .connect_with(options)
+        .await?;
+    create_catalogue(&mut first, schema).await?;
+    first.close().await?;
+    Ok(pool)
+}
+
+async fn create_catalogue(connection: &mut PgConnection, schema: &str) -> sqlx::Result<()> {
+    let mut tx = connection.begin().await?;
+    // Replicas that start together take turns: `IF NOT EXISTS` alone would race.
+    let lock = query("SELECT pg_advisory_xact_lock(hashtext($1))");
+    lock.bind(schema).execute(&mut *tx).await?;
+    // A name cannot be a parameter, so the server quotes it.
+    let create = query_scalar("SELECT format('CREATE SCHEMA IF NOT EXISTS %I', $1)");
+    let create: String = create.bind(schema).fetch_one(&mut *tx).await?;
+    raw_sql(AssertSqlSafe(create)).execute(&mut *tx).await?;
+    raw_sql(CREATE_TABLES).execute(&mut *tx).await?;
+    query(INSERT_PRODUCTS)
+        .bind(seed()?)
+        .execute(&mut *tx)
+        .await?;
+    raw_sql("ANALYZE products").execute(&mut *tx).await?;
+    tx.commit().await
+}
+
+pub async fn drop_schema(pool: &PgPool) -> sqlx::Result<()> {
+    let drop = query_scalar("SELECT format('DROP SCHEMA %I CASCADE', current_schema())");
+    let drop: String = drop.fetch_one(pool).await?;
+    raw_sql(AssertSqlSafe(drop)).execute(pool).await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpSocket;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn errors_name_the_address_and_never_the_password() {
+        // Bound but not listening, so it refuses connections.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = socket.local_addr().unwrap().to_string();
+
+        for (url, expected) in [
+            (format!("postgres://me:secret@{address}/shop"), &*address),
+            (
+                format!("postgres://me:secret@{address}x/shop"),
+                "invalid port",
+            ),
+            (format!("mysql://me:secret@{address}/shop"), "postgres://"),
+        ] {
+            let error = format!("{:#}", open(&url, "shop").await.unwrap_err());
+            assert!(
+                error.contains(expected) && !error.contains("secret"),
+                "{error}"
+            );
+        }
+    }
+}

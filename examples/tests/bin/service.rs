@@ -1,0 +1,8 @@
+//! The `service` example as a binary: Cargo builds binaries for a test, but not examples.
+
+#[path = "../../service/main.rs"]
+mod service;
+
+fn main() -> anyhow::Result<()> {
+    service::main()
+}
