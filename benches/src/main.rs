@@ -1,6 +1,10 @@
 //! Runs the benchmark, and prints Markdown. `docs/performance.md` gives the method.
 
 mod cargo;
+// By path, not as a dependency: the examples turn on features of the runtime that would be measured.
+#[path = "../../examples/src/lib.rs"]
+#[allow(dead_code)]
+mod catalog;
 mod charts;
 mod sections;
 
@@ -8,7 +12,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use collapse_benches::options::Options;
 
-use crate::sections::{compile, cpu, flusher, lone, memory, open_loop};
+use crate::catalog::model;
+use crate::sections::{compile, cpu, flusher, lone, memory, open_loop, postgres};
 
 /// Measures the attribute beside its peers. With no section named, runs them all.
 #[derive(Parser)]
@@ -17,6 +22,8 @@ struct Cli {
     section: Option<Section>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    postgres: postgres::Args,
     /// Draw the charts of the CPU and open-loop sections into docs/.
     #[arg(long, global = true)]
     charts: bool,
@@ -32,6 +39,8 @@ enum Section {
     Lone,
     /// Latency and backend load under Poisson arrivals.
     OpenLoop(open_loop::Args),
+    /// Throughput on PostgreSQL.
+    Postgres,
     /// Debug compile time.
     Compile,
     /// CPU time per item of the Flusher.
@@ -42,6 +51,11 @@ fn main() -> Result<()> {
     let cli = Cli::parse();
     if let Some(section) = &cli.section {
         return cli.run(section);
+    }
+    // First, so that a bad URL or trace is reported at once.
+    match cli.postgres.database_url {
+        Some(_) => cli.run(&Section::Postgres)?,
+        None => eprintln!("Skipping PostgreSQL, which needs --database-url."),
     }
     let sections = [
         Section::Cpu(defaults()),
@@ -76,6 +90,7 @@ impl Cli {
             }
             Section::Memory => memory::run(&self.options)?,
             Section::Lone => lone::run(&self.options)?,
+            Section::Postgres => postgres::run(&self.postgres, &self.options)?,
             Section::Compile => compile::run(&self.options)?,
             Section::Flusher(load) => flusher::run(*load, &self.options)?,
         }

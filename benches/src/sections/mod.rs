@@ -6,3 +6,4 @@ pub mod flusher;
 pub mod lone;
 pub mod memory;
 pub mod open_loop;
+pub mod postgres;

@@ -1,0 +1,228 @@
+//! Throughput on a real PostgreSQL server, with the catalogue of the examples.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{fmt, process};
+
+use anyhow::{Context, Result};
+use async_graphql::dataloader::{DataLoader, Loader};
+use collapse_benches::contenders::Contender;
+use collapse_benches::options::Options;
+use collapse_benches::report::{self, Targets, figure};
+use collapse_benches::sampling::{Series, interleave};
+use collapse_benches::threads::Threads;
+use collapse_runtime::{Settings, request_collapser};
+
+use crate::catalog::database::Database;
+use crate::catalog::model::Product;
+use crate::catalog::replay::{Timings, replay};
+use crate::catalog::trace;
+
+/// Few clients replay only the start of the trace, so that no run takes more than a second or two.
+const MOST_CALLS_PER_CLIENT: usize = 500;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server for the PostgreSQL section, which makes a schema of its own and drops it.
+    #[arg(long, global = true, value_name = "URL")]
+    pub database_url: Option<String>,
+    /// The keys for the PostgreSQL section, one integer a line [default: seeded Zipf keys].
+    #[arg(long, global = true, value_name = "FILE")]
+    trace: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Direct,
+    DirectWithAny,
+    Attribute,
+    AttributeWithBranch,
+    AsyncGraphql,
+}
+
+impl Way {
+    const ALL: [Self; 5] = [
+        Self::Direct,
+        Self::DirectWithAny,
+        Self::Attribute,
+        Self::AttributeWithBranch,
+        Self::AsyncGraphql,
+    ];
+
+    fn contender(self) -> Contender {
+        match self {
+            Self::Direct | Self::DirectWithAny => Contender::Direct,
+            Self::Attribute | Self::AttributeWithBranch => Contender::Attribute,
+            Self::AsyncGraphql => Contender::AsyncGraphql,
+        }
+    }
+}
+
+impl fmt::Display for Way {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let variant = match self {
+            Self::Direct => ", `= $1`",
+            Self::DirectWithAny => ", `= ANY($1)`",
+            Self::AttributeWithBranch => ", one-key branch",
+            Self::Attribute | Self::AsyncGraphql => "",
+        };
+        write!(f, "{}{variant}", self.contender())
+    }
+}
+
+struct Run {
+    timings: Timings,
+    queries: u64,
+    fallbacks: u64,
+}
+
+pub fn run(args: &Args, options: &Options) -> Result<()> {
+    let url = args
+        .database_url
+        .as_deref()
+        .context("the PostgreSQL section needs --database-url")?;
+    let keys = trace::load(args.trace.as_deref())?;
+    Settings::new().apply_as_defaults()?;
+    let runtime = Threads::TwoWorkers.runtime()?;
+    let schema = format!("collapse_benches_{}", process::id());
+    let database = runtime.block_on(Database::postgres(url, &schema))?;
+
+    let outcome = [1, 16, 512].into_iter().try_for_each(|clients| {
+        let keys = &keys[..keys.len().min(clients * MOST_CALLS_PER_CLIENT)];
+        report::heading(format_args!(
+            "PostgreSQL: {} calls, {clients} at a time",
+            keys.len()
+        ));
+        // The two forms of the query differ only where most batches have one key.
+        let is_relevant =
+            |way| clients == 1 || !matches!(way, Way::DirectWithAny | Way::AttributeWithBranch);
+        let ways = Way::ALL
+            .into_iter()
+            .filter(|way| is_relevant(*way) && options.includes(way.contender()));
+        let all = interleave(ways, options.repetitions, |way| {
+            runtime.block_on(measure(*way, &database, keys, clients.try_into()?))
+        })?;
+        print(clients, &all);
+        Ok(())
+    });
+    outcome.and(runtime.block_on(database.discard()))
+}
+
+fn print(clients: usize, all: &[Series<Way, Run>]) {
+    let find = |way| all.iter().find(|series| series.entry == way);
+    let speed = |run: &Run| run.timings.calls_per_second();
+    let row = |series: &Series<Way, Run>| {
+        [
+            series.entry.to_string(),
+            series.of(speed).to_string(),
+            find(Way::Direct)
+                .map_or_else(String::new, |direct| series.over(direct, speed).to_string()),
+            figure(series.of(|run| run.queries as f64).median()),
+            figure(series.of(|run| run.timings.percentile_ms(50)).median()),
+            figure(series.of(|run| run.timings.percentile_ms(99)).median()),
+        ]
+    };
+    report::table(
+        ["", "Calls/s", "÷ direct", "Queries", "p50 ms", "p99 ms"],
+        all.iter().map(row),
+    );
+    report::fallbacks(
+        all.iter()
+            .flat_map(|series| &series.runs)
+            .map(|run| run.fallbacks)
+            .sum(),
+    );
+
+    let ratio = |rival| Some(find(Way::Attribute)?.over(find(rival)?, speed));
+    let mut targets = Targets::default();
+    if let Some(ratio) = ratio(Way::AsyncGraphql) {
+        targets.at_least(1.0, "Calls/s ÷ async-graphql", &ratio);
+    }
+    match (clients, ratio(Way::Direct)) {
+        (16, Some(ratio)) => targets.at_least(2.0, "Calls/s ÷ direct", &ratio),
+        (512, Some(ratio)) => targets.at_least(20.0, "Calls/s ÷ direct", &ratio),
+        _ => {}
+    }
+    targets.print();
+}
+
+async fn measure(
+    way: Way,
+    database: &Database,
+    keys: &[i64],
+    clients: NonZeroUsize,
+) -> Result<Run> {
+    let catalog = Arc::new(Catalog {
+        database: database.clone(),
+        has_one_key_branch: way == Way::AttributeWithBranch,
+        queries: AtomicU64::new(0),
+        fallbacks: AtomicU64::new(0),
+    });
+    let loader = Arc::new(DataLoader::new(Source(catalog.clone()), tokio::spawn));
+    loader.enable_all_cache(false);
+    // Beside a query, this branch and these counts cost nothing.
+    let shared = catalog.clone();
+    let look_up = move |id| {
+        let (catalog, loader) = (shared.clone(), loader.clone());
+        async move {
+            match way {
+                Way::Direct => Ok(catalog.one(id).await?),
+                Way::DirectWithAny => Ok(catalog.many(&[id]).await?.remove(&id)),
+                Way::Attribute | Way::AttributeWithBranch => Ok(catalog.collapsed(id).await?),
+                Way::AsyncGraphql => loader.load_one(id).await,
+            }
+        }
+    };
+    Ok(Run {
+        timings: replay(keys, clients, look_up).await?,
+        queries: catalog.queries.load(Relaxed),
+        fallbacks: catalog.fallbacks.load(Relaxed),
+    })
+}
+
+struct Catalog {
+    database: Database,
+    has_one_key_branch: bool,
+    queries: AtomicU64,
+    fallbacks: AtomicU64,
+}
+
+impl Catalog {
+    async fn one(&self, id: i64) -> sqlx::Result<Option<Product>> {
+        self.queries.fetch_add(1, Relaxed);
+        self.database.product(id).await
+    }
+
+    async fn many(&self, ids: &[i64]) -> sqlx::Result<HashMap<i64, Product>> {
+        if let (true, &[id]) = (self.has_one_key_branch, ids) {
+            return Ok(self
+                .one(id)
+                .await?
+                .map(|product| (id, product))
+                .into_iter()
+                .collect());
+        }
+        self.queries.fetch_add(1, Relaxed);
+        self.database.products(ids).await
+    }
+
+    #[request_collapser(batch = "many")]
+    async fn collapsed(&self, id: i64) -> sqlx::Result<Option<Product>> {
+        self.fallbacks.fetch_add(1, Relaxed);
+        self.one(id).await
+    }
+}
+
+struct Source(Arc<Catalog>);
+
+impl Loader<i64> for Source {
+    type Value = Product;
+    type Error = Arc<sqlx::Error>;
+
+    async fn load(&self, ids: &[i64]) -> Result<HashMap<i64, Product>, Self::Error> {
+        Ok(self.0.many(ids).await?)
+    }
+}
