@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::caller::Caller;
 use super::fallback::{self, BodyRun, Fallback};
-use super::runtime::Runtime;
+use super::runtime::{Runtime, RuntimeId};
 use super::{Cause, Erased, Fetch, Function, Outcome, Slot, reentry};
 use crate::part::{Compared, Part};
 use crate::request::{self, CacheMiss, Lookup};
@@ -53,7 +53,7 @@ impl Call {
         };
         if let Some(runtime) = call.prepare(function, scope, &Compared(&key)) {
             let hash = function.hash(&key);
-            let caller = Caller::join(function, &runtime, scope, hash, &mut Some(key), waker);
+            let caller = Caller::join(function, runtime, scope, hash, &mut Some(key), waker);
             call.stage = Stage::Batched(caller);
         }
         call
@@ -65,7 +65,7 @@ impl Call {
         function: &'static Function,
         scope: &[&dyn Part],
         key: &dyn Part,
-    ) -> Option<Runtime> {
+    ) -> Option<RuntimeId> {
         if !function.settings.is_enabled() || reentry::is_inside_batch_of(function) {
             return None;
         }
@@ -80,7 +80,7 @@ impl Call {
                 None => {}
             }
         }
-        Runtime::current()
+        Runtime::current().map(|runtime| runtime.id())
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::keys::{KeyHash, NewKey};
 use super::reentry::InsideBatch;
-use super::runtime::{self, Runtime};
+use super::runtime::{self, RuntimeId};
 use super::state::{Arrival, Effects, Step, Ticket};
 use super::{Fetch, Function, Outcome, Report, Sent};
 use crate::part::Part;
@@ -21,7 +21,7 @@ pub(super) struct Caller {
 impl Caller {
     pub(super) fn join(
         function: &'static Function,
-        runtime: &Runtime,
+        runtime: RuntimeId,
         scope: &[&dyn Part],
         hash: KeyHash,
         key: &mut dyn NewKey,

@@ -9,19 +9,24 @@ use tokio::time::Instant;
 
 use super::batch::Batch;
 use super::gate::Permit;
-use super::runtime::{self, Runtime, Timer};
+use super::runtime::{self, Runtime, RuntimeId, Timer};
 use super::state::{Effect, Effects, Queue, Schedule, Step, Suspicion, Ticket};
 use super::{Function, Outcome};
 use crate::part::StoredParts;
 use crate::sync::Mutex;
 
+/// The lock comes first, on the cache line of the `Arc`'s count: a call writes to both. What calls
+/// only read lies beyond the queue.
+#[repr(C)]
 pub(super) struct Group {
-    pub(super) function: &'static Function,
+    pub(super) queue: Mutex<Queue>,
     pub(super) runtime: Runtime,
-    pub(super) scope: StoredParts,
     /// The hash of the runtime and the scope: this group's key in the map.
     pub(super) fingerprint: u64,
-    pub(super) queue: Mutex<Queue>,
+    pub(super) function: &'static Function,
+    /// A copy, because every call writes to the count behind `runtime`.
+    pub(super) runtime_id: RuntimeId,
+    pub(super) scope: StoredParts,
 }
 
 impl Group {

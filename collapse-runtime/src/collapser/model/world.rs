@@ -74,7 +74,7 @@ impl World {
         let (hash, waker) = (self.function.hash(&key), Waker::from(Arc::clone(&signal)));
         let caller = Caller::join(
             self.function,
-            &Runtime,
+            Runtime.id(),
             &[&Compared(&scope)],
             hash,
             &mut Some(key),
