@@ -19,6 +19,7 @@ pub struct Options {
 
 impl Options {
     /// Evaluated in a `const`, so that invalid numbers fail the build.
+    #[track_caller]
     pub const fn checked(self) -> Self {
         if let Some(problem) = self.settings.problem(DEFAULT_MAX_WAIT_MS) {
             panic!("{}", problem);
@@ -46,11 +47,24 @@ impl Site {
     /// `Marker` is a closure written in the function. Its type differs with `Self` and with every
     /// generic argument, and its name is the function's path.
     #[inline]
-    pub fn function<Marker>(&self, _: Marker, options: &'static Options) -> &'static Function {
-        let marker = typeid::of::<Marker>();
+    pub fn function<Marker: Copy>(
+        &self,
+        _: Marker,
+        options: &'static Options,
+    ) -> &'static Function {
+        self.find(typeid::of::<Marker>(), type_name::<Marker>(), options)
+    }
+
+    #[inline]
+    fn find(
+        &self,
+        marker: TypeId,
+        marker_name: &'static str,
+        options: &'static Options,
+    ) -> &'static Function {
         match self.0.get() {
             Some(first) if first.marker == marker => first.function,
-            _ => self.find_or_insert(marker, type_name::<Marker>(), options),
+            _ => self.find_or_insert(marker, marker_name, options),
         }
     }
 
