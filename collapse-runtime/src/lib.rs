@@ -1,4 +1,42 @@
 //! Turns concurrent one-key calls into a few batch calls.
+//!
+//! For reads, put [`#[request_collapser]`](request_collapser) on the function that loads one key,
+//! and name the function that loads many. Its callers do not change.
+//!
+//! ```
+//! use collapse_runtime::request_collapser;
+//! use std::collections::HashMap;
+//!
+//! #[request_collapser(batch = "name_of_many")]
+//! async fn name_of(id: u64) -> Option<String> {
+//!     Some(format!("user {id}")) // Runs only if the batch fails or is too slow.
+//! }
+//!
+//! async fn name_of_many(ids: &[u64]) -> HashMap<u64, String> {
+//!     assert_eq!(ids, [1, 2]);
+//!     ids.iter().map(|id| (*id, format!("user {id}"))).collect()
+//! }
+//!
+//! # #[tokio::main] async fn main() {
+//! let (first, _, again) = tokio::join!(name_of(1), name_of(2), name_of(1));
+//! assert_eq!(first, again);
+//! # }
+//! ```
+//!
+//! For writes, a [`Flusher`] batches items by size or time, through bounded, ordered lanes.
+//!
+//! In production, [`settings`] tunes a function or switches it off, [`stats`] shows whether it
+//! helps, and [`request`] caches its answers for one request. Failures are logged with `tracing`.
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `metrics` | Counters and histograms, through the `metrics` crate. |
+//! | `serde` | Loading [`Settings`] and [`settings::Config`] from any format. |
+//! | `tower` | `request::RequestScopeLayer`, which opens a [`request_scope`] for each request. |
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]

@@ -22,6 +22,7 @@ const BUSY_TASKS: usize = 64;
 const BUSY_POLL: Duration = Duration::from_micros(10);
 
 struct Run {
+    back_to_back: Latency,
     idle: Latency,
     busy: Latency,
 }
@@ -33,8 +34,16 @@ pub fn run(options: &Options) -> Result<()> {
         .flat_map(|contender| iter::once(contender.on_defaults()).chain(contender.for_latency()));
     let all = interleave(setups, options.repetitions, |setup| {
         Ok(Run {
-            idle: setup.run(&LoneCalls { busy_tasks: 0 })?,
+            back_to_back: setup.run(&LoneCalls {
+                pauses: false,
+                busy_tasks: 0,
+            })?,
+            idle: setup.run(&LoneCalls {
+                pauses: true,
+                busy_tasks: 0,
+            })?,
             busy: setup.run(&LoneCalls {
+                pauses: true,
                 busy_tasks: BUSY_TASKS,
             })?,
         })
@@ -44,13 +53,15 @@ pub fn run(options: &Options) -> Result<()> {
         [
             "",
             "Setting",
-            "Idle runtime, p50 µs",
+            "Back to back, p50 µs",
+            "After a pause, p50 µs",
             "Busy runtime, p50 µs",
         ],
         all.iter().map(|series| {
             [
                 series.entry.contender.to_string(),
                 series.entry.gather.to_string(),
+                series.of(|run| run.back_to_back.p50_us).to_string(),
                 series.of(|run| run.idle.p50_us).to_string(),
                 series.of(|run| run.busy.p50_us).to_string(),
             ]
@@ -58,7 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
     );
     let runs = all.iter().flat_map(|series| &series.runs);
     report::fallbacks(
-        runs.map(|run| run.idle.fallbacks + run.busy.fallbacks)
+        runs.map(|run| run.back_to_back.fallbacks + run.idle.fallbacks + run.busy.fallbacks)
             .sum(),
     );
 
@@ -66,14 +77,17 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some((ours, direct)) =
         find(&all, Contender::Attribute).zip(find(&all, Contender::Direct))
     {
+        let added = ours.minus(direct, |run| run.back_to_back.p50_us);
+        targets.at_most(10.0, "µs added back to back, p50", &added);
         let added = ours.minus(direct, |run| run.idle.p50_us);
-        targets.at_most(10.0, "µs added on an idle runtime, p50", &added);
+        targets.at_most(10.0, "µs added after a pause, p50", &added);
     }
     targets.print();
     Ok(())
 }
 
 struct LoneCalls {
+    pauses: bool,
     busy_tasks: usize,
 }
 
@@ -91,7 +105,7 @@ impl Experiment<Numbers> for LoneCalls {
                 tokio::spawn(keep_busy());
             }
             let backend = Arc::default();
-            let latencies_us = tokio::spawn(call_alone(start(&backend))).await??;
+            let latencies_us = tokio::spawn(call_alone(start(&backend), self.pauses)).await??;
             Ok(Latency {
                 p50_us: latencies_us.median(),
                 fallbacks: backend.tally().fallbacks(),
@@ -100,11 +114,13 @@ impl Experiment<Numbers> for LoneCalls {
     }
 }
 
-async fn call_alone(loader: impl Loader<Numbers>) -> Result<Samples> {
+async fn call_alone(loader: impl Loader<Numbers>, pauses: bool) -> Result<Samples> {
     let end = Instant::now() + RUN_TIME;
     let mut latencies_us = Vec::new();
     for id in 0.. {
-        sleep(PAUSE).await;
+        if pauses {
+            sleep(PAUSE).await;
+        }
         let started = Instant::now();
         let answer = loader.load(id).await;
         latencies_us.push(started.elapsed().as_secs_f64() * 1e6);

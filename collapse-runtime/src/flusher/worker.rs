@@ -58,7 +58,8 @@ where
             let span = tracing::info_span!(
                 parent: None,
                 "flusher_batch",
-                name = &*self.lanes.name,
+                // Not `name`, which JSON logs use for the span's own.
+                flusher = &*self.lanes.name,
                 lane = self.index,
                 size = due.items.len(),
                 trigger = ?due.trigger,

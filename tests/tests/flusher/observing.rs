@@ -140,9 +140,9 @@ fn each_failure_is_logged_once_in_its_batchs_span_and_no_item_is() {
     let mut text = String::new();
     log.rewind().unwrap();
     log.read_to_string(&mut text).unwrap();
-    let expected = r#" WARN flusher_batch{name="audit" lane=0 size=2 trigger=Size}: batch will be retried name="audit" cause=the handler failed: disk full backoff=10ms
-ERROR flusher_batch{name="audit" lane=0 size=2 trigger=Size}: batch failed name="audit" cause=the handler failed: disk full
-ERROR flusher_batch{name="audit" lane=0 size=1 trigger=Flush}: batch failed name="audit" cause=the handler panicked: handler bug
+    let expected = r#" WARN flusher_batch{flusher="audit" lane=0 size=2 trigger=Size}: batch will be retried name="audit" cause=the handler failed: disk full backoff=10ms
+ERROR flusher_batch{flusher="audit" lane=0 size=2 trigger=Size}: batch failed name="audit" cause=the handler failed: disk full
+ERROR flusher_batch{flusher="audit" lane=0 size=1 trigger=Flush}: batch failed name="audit" cause=the handler panicked: handler bug
 ERROR lane ended with items unhandled: call `shutdown` before the runtime ends name="audit" lane=0 items=1
 "#;
     assert_eq!(text, expected);
