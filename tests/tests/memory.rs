@@ -5,8 +5,9 @@ use std::alloc::System;
 use std::time::Duration;
 
 use cap::Cap;
-use collapse_runtime::request_collapser;
+use collapse_runtime::{request_collapser, request_scope};
 use tokio::runtime::Builder;
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 #[global_allocator]
@@ -52,6 +53,16 @@ async fn all_at_once(calls: impl Iterator<Item = (u32, u32)>) {
     }
 }
 
+/// Each job opens its successor's scope in its own, and ends.
+fn chain(jobs: u32, last: oneshot::Sender<usize>) {
+    tokio::spawn(request_scope(async move {
+        match jobs {
+            0 => last.send(HEAP.allocated()).unwrap(),
+            _ => chain(jobs - 1, last),
+        }
+    }));
+}
+
 /// On a runtime that is gone afterwards, since its queues keep their greatest size.
 fn run(calls: impl Future) {
     let mut runtime = Builder::new_current_thread();
@@ -86,4 +97,14 @@ fn memory_returns_to_its_idle_size() {
         run(all_at_once((0..10).map(|id| (0, id * 10))));
     }
     assert_idle("1,000 runtimes");
+
+    run(request_scope(async {
+        let (before, (last, at_last)) = (HEAP.allocated(), oneshot::channel());
+        chain(20_000, last);
+        let grown = at_last.await.unwrap().saturating_sub(before);
+        assert!(
+            grown < SLACK,
+            "a chain of request scopes holds {grown} bytes"
+        );
+    }));
 }

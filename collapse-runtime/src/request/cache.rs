@@ -14,11 +14,20 @@ const CAPACITY: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Cache {
-    entries: HashTable<(Question, Arc<Erased>)>,
-    /// How often the cache has been cleared. An answer asked for before a clear is not kept.
-    generation: u64,
+    entries: HashTable<Entry>,
+    /// How many of the entries have an answer.
+    answers: usize,
     /// Added to the functions' stats at the end, so that a hit writes nothing that is shared.
     hits: Vec<(&'static Function, u64)>,
+}
+
+/// Made at the first miss, since only a call's borrowed parts can be compared with stored ones. A
+/// clear removes it, so an answer asked for before that has nowhere to go.
+struct Entry {
+    question: Arc<Question>,
+    answer: Option<Arc<Erased>>,
+    /// The calls that may yet answer it. If none does, the last removes it.
+    misses: usize,
 }
 
 struct Question {
@@ -52,7 +61,7 @@ impl Drop for Cache {
 impl Request {
     pub(super) fn clear_cache(&self) {
         let mut cache = self.cache.lock();
-        cache.generation += 1;
+        cache.answers = 0;
         let entries = mem::take(&mut cache.entries);
         drop(cache);
         drop(entries);
@@ -80,50 +89,72 @@ pub(crate) fn look_up(
     parts.iter().for_each(|part| part.hash_into(&mut hasher));
     let hash = hasher.finish();
 
-    let mut cache = request.cache.lock();
-    let found = cache.entries.find(hash, |(question, _)| {
+    let is_match = |Entry { question, .. }: &Entry| {
         ptr::eq(question.function, function) && question.parts.equals(&parts)
-    });
-    if let Some(value) = found.map(|(_, value)| Arc::clone(value)) {
+    };
+
+    let mut cache = request.cache.lock();
+    let found = cache.entries.find(hash, is_match);
+    if let Some(value) = found.and_then(|entry| entry.answer.clone()) {
         cache.count_hit(function);
         return Some(Lookup::Hit(value));
     }
-    let generation = cache.generation;
     drop(cache);
 
-    let parts = StoredParts::new(&parts);
-    Some(Lookup::Miss(Box::new(CacheMiss {
-        request,
-        generation,
-        question: Question {
-            hash,
-            function,
-            parts,
-        },
-    })))
+    // Outside the lock, since it runs the user's `Clone`.
+    let question = Arc::new(Question {
+        hash,
+        function,
+        parts: StoredParts::new(&parts),
+    });
+    let mut cache = request.cache.lock();
+    let slot = cache.entries.entry(hash, is_match, |it| it.question.hash);
+    let new = || Entry {
+        question: Arc::clone(&question),
+        answer: None,
+        misses: 0,
+    };
+    let entry = slot.or_insert_with(new).into_mut();
+    entry.misses += 1;
+    let question = Arc::clone(&entry.question);
+    drop(cache);
+    Some(Lookup::Miss(Box::new(CacheMiss { request, question })))
 }
 
 /// Where a call's answer is to be remembered.
 pub(crate) struct CacheMiss {
     request: Arc<Request>,
-    generation: u64,
-    question: Question,
+    question: Arc<Question>,
 }
 
 impl CacheMiss {
     pub(crate) fn fill(self, value: Arc<Erased>) {
-        let hash = self.question.hash;
-        let mut cache = self.request.cache.lock();
-        // Concurrent misses for one key keep the first answer. A mere collision is not kept either.
-        let is_known = cache
-            .entries
-            .find(hash, |(other, _)| other.hash == hash)
-            .is_some();
-        if !is_known && cache.generation == self.generation && cache.entries.len() < CAPACITY {
-            let entry = (self.question, value);
-            cache
+        let cache = &mut *self.request.cache.lock();
+        // Concurrent misses for one key keep the first answer.
+        if cache.answers < CAPACITY
+            && let Some(entry) = cache
                 .entries
-                .insert_unique(hash, entry, |(question, _)| question.hash);
+                .find_mut(self.question.hash, |it| self.is_for(it))
+            && entry.answer.is_none()
+        {
+            entry.answer = Some(value);
+            cache.answers += 1;
+        }
+    }
+
+    fn is_for(&self, entry: &Entry) -> bool {
+        Arc::ptr_eq(&entry.question, &self.question)
+    }
+}
+
+impl Drop for CacheMiss {
+    fn drop(&mut self) {
+        let entries = &mut self.request.cache.lock().entries;
+        if let Ok(mut entry) = entries.find_entry(self.question.hash, |it| self.is_for(it)) {
+            entry.get_mut().misses -= 1;
+            if entry.get().misses == 0 && entry.get().answer.is_none() {
+                entry.remove();
+            }
         }
     }
 }

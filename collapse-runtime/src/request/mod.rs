@@ -59,19 +59,21 @@ tokio::task_local! {
 struct Request {
     id: Scope,
     cache: Mutex<Cache>,
-    /// The scope that this one was opened in, which a write must clear too. Weak, or a job that
-    /// spawns its successor would keep the caches of all its ancestors.
-    outer: Weak<Request>,
+    /// The scopes that this one was opened in, at any depth, which a write must clear too. Weak, and
+    /// only those alive at the time, or a job that spawns its successor would keep all its ancestors.
+    outer: Vec<Weak<Request>>,
 }
 
 impl Request {
     fn new() -> Arc<Self> {
+        let outer = Self::current().map_or_else(Vec::new, |parent| {
+            let alive = parent.outer.iter().filter(|it| it.strong_count() > 0);
+            alive.cloned().chain([Arc::downgrade(&parent)]).collect()
+        });
         Arc::new(Self {
             id: Scope::new(),
             cache: Mutex::default(),
-            outer: Self::current()
-                .as_ref()
-                .map_or_else(Weak::new, Arc::downgrade),
+            outer,
         })
     }
 
@@ -102,8 +104,11 @@ pub fn carry<F: IntoFuture>(future: F) -> InRequest<F::IntoFuture> {
 ///
 /// It also clears the scopes that the current one was opened in. Outside a scope it does nothing.
 pub fn clear_cache() {
-    let scopes = std::iter::successors(Request::current(), |request| request.outer.upgrade());
-    scopes.for_each(|request| request.clear_cache());
+    if let Some(request) = Request::current() {
+        request.clear_cache();
+        let outer = request.outer.iter().filter_map(Weak::upgrade);
+        outer.for_each(|outer| outer.clear_cache());
+    }
 }
 
 /// The current request's identity, or `None` outside a request scope.

@@ -1,5 +1,6 @@
 //! What one request remembers.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use collapse_runtime::request::{self, carry, clear_cache};
@@ -194,4 +195,84 @@ async fn answers_are_freed_with_the_scope_even_if_one_opened_in_it_lives_on() {
     })
     .await;
     assert_eq!(answer.strong_count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clear_reaches_past_a_scope_that_has_ended() {
+    collapsed!(get, request_cache);
+    let backend = Backend::new();
+    request_scope(async {
+        assert_eq!(get(&backend, 1).await, Ok(10));
+        backend.write();
+        let mut job = None;
+        request_scope(async { job = Some(tokio::spawn(request_scope(async { clear_cache() }))) })
+            .await;
+        job.unwrap().await.unwrap();
+        assert_eq!(get(&backend, 1).await, Ok(11));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn remembers_unequal_keys_that_hash_alike() {
+    #[derive(Clone, PartialEq, Eq)]
+    struct Key(u32);
+
+    impl Hash for Key {
+        fn hash<H: Hasher>(&self, _: &mut H) {}
+    }
+
+    #[request_collapser(batch = many, context(backend), scope = global, positional, request_cache)]
+    async fn get(backend: &Backend, key: Key) -> Answer {
+        backend.one(key.0).await
+    }
+
+    async fn many(backend: &Backend, keys: &[Key]) -> Result<Vec<u32>, String> {
+        let ids = Vec::from_iter(keys.iter().map(|key| key.0));
+        backend.many(&ids).await?;
+        Ok(ids.iter().map(|id| id * 10).collect())
+    }
+
+    let backend = Backend::new();
+    request_scope(async {
+        for _ in 0..2 {
+            ask([1], |id| get(&backend, Key(id))).await;
+            ask([2, 3], |id| get(&backend, Key(id))).await;
+        }
+    })
+    .await;
+    assert_eq!(backend.batches(), [vec![1], vec![2, 3]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn concurrent_misses_for_one_key_take_one_place() {
+    collapsed!(get, request_cache);
+    let backend = Backend::new();
+    request_scope(async {
+        ask([1; 10_000], |id| get(&backend, id)).await;
+        ask([2], |id| get(&backend, id)).await;
+        ask([2], |id| get(&backend, id)).await;
+    })
+    .await;
+    assert_eq!(backend.batches(), [[1], [2]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_gets_no_answer_is_not_kept() {
+    #[request_collapser(batch = many, context(backend), scope = global, positional, request_cache)]
+    async fn get(backend: &Backend, id: Arc<u32>) -> Answer {
+        backend.one(*id).await
+    }
+
+    async fn many(_: &Backend, _: &[Arc<u32>]) -> Result<Vec<u32>, String> {
+        Err("down".into())
+    }
+
+    let (backend, key) = (Backend::with(Fault::Outage), Arc::new(1));
+    request_scope(async {
+        let (first, second) = tokio::join!(get(&backend, key.clone()), get(&backend, key.clone()));
+        assert!(first.is_err() && second.is_err());
+        assert_eq!(Arc::strong_count(&key), 1);
+    })
+    .await;
 }
