@@ -67,7 +67,7 @@ pub struct Snapshot {
 ///
 /// A call is counted when its batch ends, and a cache hit when its request scope does. A call that
 /// goes straight to the body (switched off, re-entrant or outside tokio) is not counted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FunctionStats {
     /// The `name` option, or the function's path.
@@ -93,7 +93,7 @@ pub struct FunctionStats {
 }
 
 /// Calls that fell back, by cause. Callers that share one run of the body each count.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Fallbacks {
     /// The batch outlasted `max_wait_ms`.

@@ -9,7 +9,7 @@ use crate::sync::Mutex;
 ///
 /// In every snapshot, `accepted` is the sum of `queue_depth`, `in_flight`, `handled`, `failed` and
 /// `abandoned`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FlusherStats {
     /// The Flusher's name.

@@ -11,7 +11,7 @@ use super::{CURRENT, InRequest, Request};
 /// Runs each request in a [`request_scope`](super::request_scope) of its own (feature `tower`).
 ///
 /// The scope ends with the response future, so a streamed body needs [`carry`](super::carry).
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RequestScopeLayer;
 

@@ -34,7 +34,7 @@ pub(crate) use self::registry::{functions, register};
 ///
 /// The numbers mean what the [attribute's options](crate::request_collapser#options) of the same
 /// names do. With the `serde` feature, settings load from any format and refuse unknown fields.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 #[non_exhaustive]
@@ -155,7 +155,7 @@ impl Settings {
 }
 
 /// All of a process's settings: what a settings file holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
 #[non_exhaustive]
