@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::drain::Drain;
 use super::ending::Outcome;
 use super::lanes::Lanes;
-use super::queue::Waiting;
 use super::stats::Source;
 use super::{BoxError, Builder, FlushError, FlusherStats, PushError, ShutdownError, SubmitError};
 
@@ -82,6 +81,9 @@ impl<T, O, E> Flusher<T, O, E> {
 
     /// Enqueues `item`, first waiting for room if need be. Waiting producers get room in turn.
     ///
+    /// Pushes that are under way at once, as in `join_all`, may be accepted in any order. Where order
+    /// matters, await each in turn, or use [`submit`](Self::submit).
+    ///
     /// # Errors
     ///
     /// [`PushError::Closed`], with the item, if the Flusher is closed or closes during the wait.
@@ -90,7 +92,7 @@ impl<T, O, E> Flusher<T, O, E> {
     ///
     /// A cancelled `push` has enqueued nothing, and drops the item.
     pub async fn push(&self, item: T) -> Result<(), PushError<T>> {
-        self.lanes().push(item, |_| ()).await
+        self.lanes().push(item).await
     }
 
     /// Enqueues `item` if there is room now. It needs no runtime, so any thread may call it.
@@ -107,6 +109,9 @@ impl<T, O, E> Flusher<T, O, E> {
     ///
     /// It does not hurry the batch, so it may wait a whole [`window`](Builder::window).
     ///
+    /// A lane accepts submits in the order in which they were first polled. So one that waits for room
+    /// holds up later ones until it is polled again or dropped.
+    ///
     /// # Errors
     ///
     /// If the item is refused, or its batch fails or is abandoned.
@@ -115,7 +120,7 @@ impl<T, O, E> Flusher<T, O, E> {
     ///
     /// Once the item is accepted, cancelling stops only the waiting. Before that, it is as for `push`.
     pub async fn submit(&self, item: T) -> Result<(Arc<O>, usize), SubmitError<T, E>> {
-        let ticket = self.lanes().push(item, Waiting::ticket_of_last).await;
+        let ticket = self.lanes().submit(item).await;
         let ticket = ticket.map_err(|refused| SubmitError::Closed(refused.into_inner()))?;
         match &ticket.signal.wait().await.outcome {
             Outcome::Handled(output) => Ok((Arc::clone(output), ticket.index)),

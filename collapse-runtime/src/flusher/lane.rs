@@ -20,6 +20,9 @@ pub(super) struct Lane<T, O, E> {
     /// A permit per free place. It makes producers wait in turn, but does not decide against a shutdown:
     /// the queue does, under the lock.
     pub(super) room: Arc<Semaphore>,
+    /// One permit, held by the `submit` that waits for room until its item is in. Room is granted in
+    /// turn, but those who have it may be polled in any order.
+    pub(super) turnstile: Semaphore,
     pub(super) meter: Meter,
     batch_size: usize,
 }
@@ -55,6 +58,7 @@ impl<T, O, E> Lane<T, O, E> {
         Self {
             state: Mutex::new(state),
             room,
+            turnstile: Semaphore::new(1),
             meter,
             batch_size: limits.batch_size,
         }
@@ -116,6 +120,7 @@ impl<T, O, E> Lane<T, O, E> {
         self.state.lock().queue.unpark()
     }
 
+    /// Announces the running batch's ending. Only after that may it drop an output or an error.
     pub(super) fn finish(&self, result: Result<O, Failure<E>>) {
         let mut state = self.state.lock();
         let (signal, _older_cause) = state.queue.finish(result.as_ref().err());
@@ -141,7 +146,7 @@ impl<T, O, E> Lane<T, O, E> {
 
     pub(super) fn close(&self) {
         self.update_and_wake(Queue::close);
-        self.room.close();
+        self.turn_producers_away();
     }
 
     /// Closes the lane, and takes back every item that the handler does not have.
@@ -170,7 +175,7 @@ impl<T, O, E> Lane<T, O, E> {
 
     /// Lets go of everyone who waits for room or for an abandoned batch.
     fn release(&self, abandoned: &Abandoned<O, E>, losses: &Losses<E>) {
-        self.room.close();
+        self.turn_producers_away();
         if abandoned.items > 0 {
             let gathering = abandoned.queued % self.batch_size;
             self.meter.count(Counter::Accepted, gathering);
@@ -181,6 +186,11 @@ impl<T, O, E> Lane<T, O, E> {
         for signal in &abandoned.signals {
             announce(signal, Outcome::Abandoned, losses.clone());
         }
+    }
+
+    fn turn_producers_away(&self) {
+        self.room.close();
+        self.turnstile.close();
     }
 
     pub(super) fn add_to(&self, stats: &mut FlusherStats) {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
+use tokio::task::coop::unconstrained;
 
+use super::ending::Ticket;
 use super::lane::Lane;
 use super::meter::Meter;
 use super::queue::{Limits, Waiting};
@@ -51,16 +53,27 @@ impl<T, O, E> Lanes<T, O, E> {
         }
     }
 
-    /// Waits for room, enqueues `item`, and returns what `receipt` reads from its batch.
-    pub(super) async fn push<R>(
-        &self,
-        item: T,
-        receipt: impl Fn(&Waiting<T, O, E>) -> R,
-    ) -> Result<R, PushError<T>> {
+    pub(super) async fn push(&self, item: T) -> Result<(), PushError<T>> {
         let lane = self.route(&item);
         match self.all[lane].room.acquire().await {
-            Ok(place) => self.enqueue(lane, place, item, receipt),
+            Ok(place) => self.enqueue(lane, place, item, |_| ()),
             Err(_) => Err(self.refuse(lane, PushError::Closed(item))),
+        }
+    }
+
+    /// As `push`, but a lane accepts these calls in the order in which they were first polled.
+    pub(super) async fn submit(&self, item: T) -> Result<Ticket<O, E>, PushError<T>> {
+        let lane = self.route(&item);
+        let (room, turnstile) = (&self.all[lane].room, &self.all[lane].turnstile);
+        if turnstile.available_permits() > 0
+            && let Ok(place) = room.try_acquire()
+        {
+            return self.enqueue(lane, place, item, Waiting::ticket_of_last);
+        }
+        // No need to yield here: the caller goes on to wait for its batch.
+        match unconstrained(async { (turnstile.acquire().await, room.acquire().await) }).await {
+            (Ok(_turn), Ok(place)) => self.enqueue(lane, place, item, Waiting::ticket_of_last),
+            _ => Err(self.refuse(lane, PushError::Closed(item))),
         }
     }
 

@@ -66,7 +66,7 @@ where
             );
             self.deliver(due).instrument(span).await;
             // A handler that never waits must not keep its thread for as long as there is a backlog.
-            tokio::task::coop::consume_budget().await;
+            tokio::task::yield_now().await;
         }
     }
 
@@ -104,7 +104,7 @@ where
             Ok(_) => meter.count(Counter::Handled, len),
             Err(_) => meter.count(Counter::Failed, len),
         }
-        self.lane().finish(result);
+        self.contain(|| self.lane().finish(result));
     }
 
     /// Tries until the batch succeeds or has failed for good. `None` if it was abandoned between attempts.
@@ -117,7 +117,10 @@ where
         loop {
             let keep = retries > 0 || self.recovery.on_failure.is_some();
             let failure = match self.attempt(&mut items, trigger, keep).await {
-                Ok(output) => return Some(Ok(output)),
+                Ok(output) => {
+                    self.discard(items);
+                    return Some(Ok(output));
+                }
                 Err(failure) => failure,
             };
             // A panic is a bug, which waiting does not mend.
@@ -129,7 +132,9 @@ where
                 self.give_up(items, failure.clone()).await;
                 return Some(Err(failure));
             }
-            tracing::warn!(name = &*self.lanes.name, cause = %failure, ?backoff, "batch will be retried");
+            let cause = describe(&failure);
+            tracing::warn!(name = &*self.lanes.name, %cause, ?backoff, "batch will be retried");
+            self.contain(|| drop(failure));
             time::sleep(backoff).await;
             items = self.lane().unpark()?;
             self.lane().meter.count(Counter::Retries, 1);
@@ -164,11 +169,32 @@ where
 
     async fn give_up(&self, items: Vec<T>, failure: Failure<E>) {
         let name = &*self.lanes.name;
-        tracing::error!(name, cause = %failure, "batch failed");
-        if let Some(on_failure) = &self.recovery.on_failure
-            && let Err(message) = catch_panic(async { on_failure(items, failure).await }).await
-        {
+        let cause = describe(&failure);
+        tracing::error!(name, %cause, "batch failed");
+        let Some(on_failure) = &self.recovery.on_failure else {
+            return self.discard(items);
+        };
+        if let Err(message) = catch_panic(async { on_failure(items, failure).await }).await {
             tracing::error!(name, cause = &*message, "on_failure panicked");
+        }
+    }
+
+    /// One by one, since a second panic in dropping a `Vec` would abort the process.
+    fn discard(&self, items: Vec<T>) {
+        for item in items {
+            self.contain(|| drop(item));
+        }
+    }
+
+    /// Runs a step that drops a user's value, whose panic must not end the lane.
+    fn contain(&self, step: impl FnOnce()) {
+        if let Err(message) = catch(step) {
+            let name = &*self.lanes.name;
+            tracing::error!(
+                name,
+                cause = &*message,
+                "a value panicked as it was dropped"
+            );
         }
     }
 }
@@ -193,13 +219,20 @@ impl<T, O, E, H> Drop for Worker<T, O, E, H> {
 async fn catch_panic<F: Future>(future: F) -> Result<F::Output, Arc<str>> {
     let mut future = pin!(future);
     // Unwind safety: a future that panicked is not polled again.
-    poll_fn(
-        |cx| match panic::catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
-            Ok(poll) => poll.map(Ok),
-            Err(payload) => Poll::Ready(Err(panic_message(&*payload).into())),
-        },
-    )
+    poll_fn(|cx| match catch(|| future.as_mut().poll(cx)) {
+        Ok(poll) => poll.map(Ok),
+        Err(message) => Poll::Ready(Err(message)),
+    })
     .await
+}
+
+fn catch<R>(step: impl FnOnce() -> R) -> Result<R, Arc<str>> {
+    panic::catch_unwind(AssertUnwindSafe(step)).map_err(|payload| panic_message(&*payload).into())
+}
+
+fn describe(failure: &impl Display) -> String {
+    catch(|| failure.to_string())
+        .unwrap_or_else(|message| format!("the error's `Display` panicked: {message}"))
 }
 
 fn panic_message(payload: &(dyn Any + Send)) -> &str {

@@ -1,5 +1,6 @@
 //! Handlers that fail: retries and `on_failure`.
 
+use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -130,4 +131,71 @@ async fn an_item_whose_clone_panics_still_reaches_on_failure() {
         assert!(matches!(error, SubmitError::Failed(Failure::Panic(_))));
     }
     assert_eq!(REPORTED.load(Relaxed), 2);
+}
+
+/// Panics when it is displayed, and when it is dropped unless it is a clone.
+#[derive(Debug)]
+struct Brittle {
+    is_clone: bool,
+}
+
+const BRITTLE: Brittle = Brittle { is_clone: false };
+
+impl Clone for Brittle {
+    fn clone(&self) -> Self {
+        Self { is_clone: true }
+    }
+}
+
+impl Drop for Brittle {
+    fn drop(&mut self) {
+        assert!(self.is_clone || std::thread::panicking(), "drop bug");
+    }
+}
+
+impl Display for Brittle {
+    fn fmt(&self, _: &mut Formatter<'_>) -> fmt::Result {
+        panic!("display bug")
+    }
+}
+
+/// Sends three batches of two, and returns how many items were handled and how many failed.
+async fn fates<T, O, E>(flusher: Flusher<T, O, E>, item: fn() -> T) -> (u64, u64) {
+    for _ in 0..3 {
+        assert!(flusher.try_push(item()).is_ok() && flusher.try_push(item()).is_ok());
+        sleep(ms(100)).await;
+    }
+    let stats = flusher.stats();
+    // It holds the last error.
+    std::mem::forget(flusher);
+    (stats.handled, stats.failed)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_survives_a_panic_in_dropping_the_kept_items() {
+    for (panics, expected) in [(false, (6, 0)), (true, (0, 6))] {
+        let builder = Flusher::<Brittle>::builder().retries(1, ms(1));
+        let flusher = builder.build(move |_| async move {
+            assert!(!panics, "handler bug");
+            Ok(())
+        });
+        assert_eq!(fates(flusher.unwrap(), || BRITTLE).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_survives_a_panic_in_dropping_the_output() {
+    let flusher = Flusher::<u32, Brittle>::builder().build(|_| async { Ok(BRITTLE) });
+    assert_eq!(fates(flusher.unwrap(), || 1).await, (6, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_survives_a_panic_in_displaying_or_dropping_the_error() {
+    let _logging =
+        tracing::subscriber::set_default(tracing_subscriber::fmt().with_test_writer().finish());
+    for error in [|| Brittle { is_clone: true }, || BRITTLE] {
+        let builder = Flusher::<u32, (), Brittle>::builder().retries(1, ms(1));
+        let flusher = builder.build(move |_| async move { Err(error()) });
+        assert_eq!(fates(flusher.unwrap(), || 1).await, (0, 6));
+    }
 }

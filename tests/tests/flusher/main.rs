@@ -7,6 +7,7 @@ mod failure;
 mod flush;
 mod lanes;
 mod observing;
+mod order;
 mod properties;
 mod room;
 mod triggers;

@@ -68,9 +68,8 @@ async fn a_cancelled_submit_is_still_delivered_once_accepted() {
 async fn a_handler_that_never_waits_shares_its_thread() {
     let flusher = Backend::instant().behind(batches_of(1));
     (0..10_000).for_each(|item| flusher.try_push(item).unwrap());
-    tokio::task::spawn(async move { assert!(flusher.stats().queue_depth > 9_000) })
-        .await
-        .unwrap();
+    let next_task = tokio::spawn(async move { flusher.stats().batches });
+    assert_eq!(next_task.await.unwrap(), 1);
 }
 
 #[tokio::test(start_paused = true)]
