@@ -19,3 +19,13 @@ struct Recipes;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/performance.md")]
 struct Performance;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[test]
+fn the_readme_shows_the_quickstart_example() {
+    let quickstart = include_str!("../../examples/quickstart.rs");
+    assert!(include_str!("../../README.md").contains(quickstart));
+}

@@ -1,6 +1,7 @@
 //! The clock, timers and scheduler of the caller's tokio runtime.
 
 use std::future::{Future, poll_fn};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 
@@ -75,7 +76,9 @@ impl Timer {
             return None;
         }
         // With the task's budget spent, a plain poll would call the waker at once.
-        let polled = pin!(unconstrained(sleep.as_mut())).poll(&mut Context::from_waker(waker));
+        let register = || pin!(unconstrained(sleep.as_mut())).poll(&mut Context::from_waker(waker));
+        // Another thread may still shut the runtime down just now, and this may be in a `Drop`.
+        let polled = catch_unwind(AssertUnwindSafe(register)).ok()?;
         polled.is_pending().then_some(Self(sleep))
     }
 

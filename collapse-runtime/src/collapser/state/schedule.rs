@@ -36,8 +36,8 @@ enum Phase {
     Due {
         since: Instant,
         nominee: WaiterId,
-        /// The batch yields again if it has more callers than this.
-        gathered: usize,
+        /// The batch yields again if it has more callers than this. `None`: it yields no more.
+        gathered: Option<usize>,
     },
     /// The nominee did not come, so every caller has been woken.
     Overdue {
@@ -47,9 +47,6 @@ enum Phase {
     Queued,
     Running,
 }
-
-/// For `Phase::Due::gathered`: leave without yielding.
-const ENOUGH: usize = usize::MAX;
 
 struct Run {
     runner: WaiterId,
@@ -130,7 +127,7 @@ impl Schedule {
         self.phase = Phase::Due {
             since,
             nominee: waiter,
-            gathered: self.waiters.len(),
+            gathered: Some(self.waiters.len()),
         };
     }
 
@@ -139,12 +136,12 @@ impl Schedule {
         self.phase = Phase::Due {
             since: now,
             nominee: waiter,
-            gathered: ENOUGH,
+            gathered: None,
         };
     }
 
     /// Asks the youngest caller to start the batch: the oldest is the next to give up.
-    fn nominate(&mut self, gathered: usize, now: Instant, effects: &mut Effects) {
+    fn nominate(&mut self, gathered: Option<usize>, now: Instant, effects: &mut Effects) {
         let nominee = self.waiters.youngest();
         self.waiters.wake(nominee, effects);
         self.phase = Phase::Due {
@@ -175,7 +172,9 @@ impl Schedule {
         match self.phase {
             Phase::Gathering | Phase::Running => Ok(Step::Wait),
             Phase::Due {
-                since, gathered, ..
+                since,
+                gathered: Some(gathered),
+                ..
             } if self.waiters.len() > gathered && now < since + MAX_GATHER => {
                 self.gather(waiter, since, effects);
                 Ok(Step::Yield)
@@ -230,20 +229,24 @@ impl Schedule {
 
     pub(super) fn slot_offered(&mut self, now: Instant, effects: &mut Effects) {
         if let Phase::Queued = self.phase {
-            self.nominate(ENOUGH, now, effects);
+            self.nominate(None, now, effects);
         }
     }
 
     /// Passes on the duties of a caller that has left, if it had any. Others remain.
     pub(super) fn hand_over(&mut self, left: WaiterId, now: Instant, effects: &mut Effects) {
         if self.run.take_if(|run| run.runner == left).is_some() {
-            self.nominate(ENOUGH, now, effects);
+            self.nominate(None, now, effects);
         } else if let Phase::Due {
             nominee, gathered, ..
         } = self.phase
             && nominee == left
         {
-            self.nominate(gathered.saturating_sub(1), now, effects);
+            self.nominate(
+                gathered.map(|callers| callers.saturating_sub(1)),
+                now,
+                effects,
+            );
         }
     }
 
@@ -251,8 +254,7 @@ impl Schedule {
     pub(super) fn check_period(&mut self, period: Duration, now: Instant, effects: &mut Effects) {
         if matches!(self.phase, Phase::Gathering) && now >= self.tally.opened + period {
             // With no period left, the last batch has just returned: its callers may call again.
-            let gathered = if period.is_zero() { 0 } else { ENOUGH };
-            self.nominate(gathered, now, effects);
+            self.nominate(period.is_zero().then_some(0), now, effects);
         }
     }
 
@@ -291,7 +293,7 @@ impl Schedule {
             && !is_excused
         {
             self.waiters.wake_all(effects);
-            self.nominate(ENOUGH, now, effects);
+            self.nominate(None, now, effects);
         }
     }
 
