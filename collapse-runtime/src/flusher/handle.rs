@@ -109,8 +109,8 @@ impl<T, O, E> Flusher<T, O, E> {
     ///
     /// It does not hurry the batch, so it may wait a whole [`window`](Builder::window).
     ///
-    /// A lane accepts submits in the order in which they were first polled. So one that waits for room
-    /// holds up later ones until it is polled again or dropped.
+    /// A lane accepts submits in the order in which they were first polled. One that has waited for room
+    /// and is no longer being polled is passed after 10 ms.
     ///
     /// # Errors
     ///

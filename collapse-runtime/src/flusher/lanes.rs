@@ -1,10 +1,16 @@
 //! All of a Flusher's lanes, and an item's way into one of them.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
+use std::time::Duration;
 
-use tokio::sync::{Semaphore, SemaphorePermit, TryAcquireError};
+use tokio::runtime::Handle;
+use tokio::sync::{AcquireError, Semaphore, SemaphorePermit, TryAcquireError};
 use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
 
 use super::ending::Ticket;
 use super::lane::Lane;
@@ -71,9 +77,9 @@ impl<T, O, E> Lanes<T, O, E> {
             return self.enqueue(lane, place, item, Waiting::ticket_of_last);
         }
         // No need to yield here: the caller goes on to wait for its batch.
-        match unconstrained(async { (turnstile.acquire().await, room.acquire().await) }).await {
-            (Ok(_turn), Ok(place)) => self.enqueue(lane, place, item, Waiting::ticket_of_last),
-            _ => Err(self.refuse(lane, PushError::Closed(item))),
+        match unconstrained(room_in_turn(room, turnstile)).await {
+            Ok((place, _turn)) => self.enqueue(lane, place, item, Waiting::ticket_of_last),
+            Err(_) => Err(self.refuse(lane, PushError::Closed(item))),
         }
     }
 
@@ -135,4 +141,24 @@ impl<T, O, E> Source for Lanes<T, O, E> {
             stats.queue_depth + stats.in_flight + stats.handled + stats.failed + stats.abandoned;
         stats
     }
+}
+
+/// Waits for room, then for the submits that were waiting before this one to go in. It passes them
+/// if they do not: its own caller may be the one who is not polling them.
+async fn room_in_turn<'a>(
+    room: &'a Semaphore,
+    turnstile: &'a Semaphore,
+) -> Result<(SemaphorePermit<'a>, Option<SemaphorePermit<'a>>), AcquireError> {
+    const PATIENCE: Duration = Duration::from_millis(10);
+
+    let mut turn = pin!(turnstile.acquire());
+    // This poll takes a place in the turnstile's line.
+    let first_try = poll_fn(|cx| Poll::Ready(turn.as_mut().poll(cx))).await;
+    let place = room.acquire().await?;
+    let turn = match first_try {
+        Poll::Ready(turn) => Some(turn),
+        Poll::Pending if Handle::try_current().is_ok() => timeout(PATIENCE, turn).await.ok(),
+        Poll::Pending => None,
+    };
+    Ok((place, turn.transpose()?))
 }

@@ -48,3 +48,17 @@ async fn shutdown_refuses_a_submit_that_waits_behind_an_unpolled_one() {
     let refused = poll!(behind).map(|result| result.unwrap_err().into_inner());
     assert_eq!(refused, Some(2).into());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_submit_passes_one_that_is_no_longer_polled() {
+    let backend = Backend::instant();
+    let flusher = backend.behind(batches_of(1).queue_capacity(2));
+    (0..2).for_each(|item| flusher.try_push(item).unwrap());
+    let mut unpolled = Box::pin(flusher.submit(2));
+    assert!(poll!(&mut unpolled).is_pending());
+
+    let passing = tokio::time::timeout(ms(11), flusher.submit(3));
+    passing.await.expect("it is not held up").unwrap();
+    unpolled.await.unwrap();
+    assert_eq!(backend.batches(), [[0], [1], [3], [2]]);
+}
