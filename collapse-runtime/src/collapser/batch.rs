@@ -10,7 +10,7 @@ use super::fallback::SharedRuns;
 use super::gate::{Permit, Place};
 use super::group::Group;
 use super::keys::KeySet;
-use super::state::BatchId;
+use super::state::{BatchId, Demand};
 use super::telemetry::BatchSpan;
 use crate::settings::Limits;
 
@@ -33,8 +33,7 @@ pub(super) struct Batch {
 
 pub(super) struct Ending {
     pub(super) outcome: Outcome,
-    /// How many callers were waiting for each slot.
-    pub(super) demand: Vec<u32>,
+    pub(super) demand: Demand,
 }
 
 pub(crate) enum Outcome {

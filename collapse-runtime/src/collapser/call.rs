@@ -47,40 +47,19 @@ impl Call {
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
     {
-        let mut call = Self {
-            stage: Stage::Direct,
-            cache_miss: None,
+        let mut cache_miss = None;
+        let route = Route::of(function, scope, &Compared(&key), &mut cache_miss);
+        let (hash, mut key) = (function.hash(&key), Some(key));
+        let stage = match route {
+            Route::Direct => Stage::Direct,
+            Route::Cached(value) => Stage::Cached(value),
+            Route::Batch(runtime) => Stage::Batched(Caller::join(
+                function, runtime, scope, hash, &mut key, waker,
+            )),
         };
-        if let Some(runtime) = call.prepare(function, scope, &Compared(&key)) {
-            let hash = function.hash(&key);
-            let caller = Caller::join(function, runtime, scope, hash, &mut Some(key), waker);
-            call.stage = Stage::Batched(caller);
-        }
-        call
-    }
-
-    /// The runtime to batch on, or `None` if the call needs no batch.
-    fn prepare(
-        &mut self,
-        function: &'static Function,
-        scope: &[&dyn Part],
-        key: &dyn Part,
-    ) -> Option<RuntimeId> {
-        if !function.settings.is_enabled() || reentry::is_inside_batch_of(function) {
-            return None;
-        }
-        // A batch serves many requests, so it must not read its runner's cache.
-        if function.options.request_cache && !reentry::is_inside_a_batch() {
-            match request::look_up(function, scope, key) {
-                Some(Lookup::Hit(value)) => {
-                    self.stage = Stage::Cached(value);
-                    return None;
-                }
-                Some(Lookup::Miss(miss)) => self.cache_miss = Some(miss),
-                None => {}
-            }
-        }
-        Runtime::current().map(|runtime| runtime.id())
+        // Not left to the return: Rust leaks a return value if a local's `Drop` panics.
+        drop(key);
+        Self { stage, cache_miss }
     }
 
     #[inline]
@@ -119,5 +98,34 @@ impl Call {
         if let Some(cache_miss) = self.cache_miss.take() {
             cache_miss.fill(copy());
         }
+    }
+}
+
+/// Where a new call gets its answer.
+enum Route {
+    Direct,
+    Cached(Arc<Erased>),
+    Batch(RuntimeId),
+}
+
+impl Route {
+    fn of(
+        function: &'static Function,
+        scope: &[&dyn Part],
+        key: &dyn Part,
+        cache_miss: &mut Option<Box<CacheMiss>>,
+    ) -> Self {
+        if !function.settings.is_enabled() || reentry::is_inside_batch_of(function) {
+            return Self::Direct;
+        }
+        // A batch serves many requests, so it must not read its runner's cache.
+        if function.options.request_cache && !reentry::is_inside_a_batch() {
+            match request::look_up(function, scope, key) {
+                Some(Lookup::Hit(value)) => return Self::Cached(value),
+                Some(Lookup::Miss(miss)) => *cache_miss = Some(miss),
+                None => {}
+            }
+        }
+        Runtime::current().map_or(Self::Direct, |runtime| Self::Batch(runtime.id()))
     }
 }

@@ -8,7 +8,7 @@ use super::keys::{KeyHash, NewKey};
 use super::reentry::InsideBatch;
 use super::runtime::{self, RuntimeId};
 use super::state::{Arrival, Effects, Step, Ticket};
-use super::{Fetch, Function, Outcome, Report, Sent};
+use super::{Fetch, Function, Outcome, Report, Sent, recent};
 use crate::part::Part;
 
 /// Dropping it leaves the batch, and passes on its duties.
@@ -27,25 +27,48 @@ impl Caller {
         key: &mut dyn NewKey,
         waker: Waker,
     ) -> Self {
-        loop {
-            let group = function.groups.find_or_insert(function, runtime, scope);
-            let mut effects = Effects::new();
+        let mut recent =
+            recent::batch().filter(|batch| batch.group.serves(function, runtime, scope));
+        let mut effects = Effects::new();
+        let (other, seat) = loop {
+            let found;
+            let group = match &recent {
+                Some(batch) => &batch.group,
+                None => {
+                    found = function.groups.find_or_insert(function, runtime, scope);
+                    &found
+                }
+            };
             let mut queue = group.queue.lock();
-            if queue.is_retired() {
-                drop(queue);
-                function.groups.remove(&group);
-                continue;
+            if !queue.is_retired() {
+                let (batch, seat) = queue.join(group, hash, key, waker, &mut effects);
+                let is_recent = recent
+                    .as_ref()
+                    .is_some_and(|recent| Arc::ptr_eq(recent, batch));
+                break ((!is_recent).then(|| Arc::clone(batch)), seat);
             }
-            let (ticket, arrival) = queue.join(&group, hash, key, waker, &mut effects);
             drop(queue);
-            // Built first, so that the batch is left should anything below panic.
-            let caller = Self { ticket, arrival };
-            if !effects.is_empty() {
-                group.carry_out(&mut effects);
-            }
-            caller.ticket.batch.span.link_caller(function.name());
-            return caller;
+            function.groups.remove(group);
+            recent = None;
+        };
+        let batch = other.inspect(recent::remember).or_else(|| recent.take());
+        // Built first, so that the batch is left should anything below panic.
+        let caller = Self {
+            ticket: Ticket {
+                batch: batch.expect("the call joined the recent batch or another"),
+                waiter: seat.waiter,
+                slot: seat.slot,
+            },
+            arrival: seat.arrival,
+        };
+        let batch = &caller.ticket.batch;
+        if !effects.is_empty() {
+            batch.group.carry_out(&mut effects);
         }
+        batch.span.link_caller(function.name());
+        // It may hold the last of an ended batch's values, and a panic at the return leaks `caller`.
+        drop(recent);
+        caller
     }
 
     #[inline]

@@ -40,7 +40,7 @@ pub(super) fn fall_back(ticket: &Ticket) -> impl Future<Output = Fallback> + use
     let Ticket { batch, slot, .. } = ticket;
     let (function, limits) = (batch.group.function, batch.limits);
     let ending = batch.ending.get().expect("the batch has ended");
-    let run = (ending.demand[*slot as usize] > 1).then(|| {
+    let run = (ending.demand.callers(*slot) > 1).then(|| {
         let mut runs = batch.shared_runs.0.lock();
         let unclaimed = || watch::Sender::new(SharedRun::Unclaimed);
         runs.entry(*slot).or_insert_with(unclaimed).clone()

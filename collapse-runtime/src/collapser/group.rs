@@ -2,6 +2,7 @@
 //!
 //! Each event takes the lock, lets [`Queue`] decide, and carries out the effects after unlocking.
 
+use std::ptr;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -12,11 +13,10 @@ use super::gate::Permit;
 use super::runtime::{self, Runtime, RuntimeId, Timer};
 use super::state::{Effect, Effects, Queue, Schedule, Step, Suspicion, Ticket};
 use super::{Function, Outcome};
-use crate::part::StoredParts;
+use crate::part::{Part, StoredParts};
 use crate::sync::Mutex;
 
-/// The lock comes first, on the cache line of the `Arc`'s count: a call writes to both. What calls
-/// only read lies beyond the queue.
+/// In this order, so that what calls only read lies beyond the queue, to which they all write.
 #[repr(C)]
 pub(super) struct Group {
     pub(super) queue: Mutex<Queue>,
@@ -30,6 +30,16 @@ pub(super) struct Group {
 }
 
 impl Group {
+    #[inline]
+    pub(super) fn serves(
+        &self,
+        function: &Function,
+        runtime: RuntimeId,
+        scope: &[&dyn Part],
+    ) -> bool {
+        ptr::eq(self.function, function) && self.runtime_id == runtime && self.scope.equals(scope)
+    }
+
     pub(super) fn poll(&self, ticket: &Ticket, waker: &Waker, mut permit: Option<Permit>) -> Step {
         self.update_now(|queue, now, effects| queue.poll(ticket, waker, &mut permit, now, effects))
     }

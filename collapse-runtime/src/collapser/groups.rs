@@ -1,18 +1,17 @@
 //! The map in which calls find each other. It holds a scope only while that scope has callers.
 
-use std::cell::Cell;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 
 use dashmap::DashMap;
 use smallvec::SmallVec;
 
-use super::Function;
 use super::group::Group;
 use super::runtime::{Runtime, RuntimeId};
+use super::{Function, recent};
 use crate::part::{Part, StoredParts};
 use crate::sync::Mutex;
 
@@ -28,16 +27,8 @@ pub(super) struct Groups {
     peak: AtomicUsize,
 }
 
-thread_local! {
-    /// The fingerprint that this thread last looked up, and its group once it has come up twice in
-    /// a row. A batch's callers are woken together, so most calls find their group here and leave
-    /// the map's lock, which all threads would write to, alone.
-    static RECENT: Cell<(u64, Option<Weak<Group>>)> = const { Cell::new((0, None)) };
-}
-
 impl Groups {
     /// The group may have retired. Then [`remove`](Self::remove) it and ask again.
-    #[inline]
     pub(super) fn find_or_insert(
         &self,
         function: &'static Function,
@@ -48,32 +39,7 @@ impl Groups {
         runtime.hash(&mut hasher);
         scope.iter().for_each(|part| part.hash_into(&mut hasher));
         let fingerprint = hasher.finish();
-        let is_match = |group: &Arc<Group>| {
-            ptr::eq(group.function, function)
-                && group.runtime_id == runtime
-                && group.scope.equals(scope)
-        };
-
-        let (last, mut recent) = RECENT.try_with(Cell::take).unwrap_or_default();
-        recent = recent.filter(|_| last == fingerprint);
-        let cached = recent.as_ref().and_then(Weak::upgrade).filter(is_match);
-        let group = cached.unwrap_or_else(|| {
-            let group = self.look_up(function, fingerprint, scope, &is_match);
-            recent = (last == fingerprint).then(|| Arc::downgrade(&group));
-            group
-        });
-        let _ = RECENT.try_with(|cell| cell.set((fingerprint, recent)));
-        group
-    }
-
-    #[inline(never)]
-    fn look_up(
-        &self,
-        function: &'static Function,
-        fingerprint: u64,
-        scope: &[&dyn Part],
-        is_match: &dyn Fn(&Arc<Group>) -> bool,
-    ) -> Arc<Group> {
+        let is_match = |group: &Group| group.serves(function, runtime, scope);
         let find = |bucket: &[Arc<Group>]| bucket.iter().find(|group| is_match(group)).cloned();
         if let Some(group) = self.map.get(&fingerprint).and_then(|bucket| find(&bucket)) {
             return group;
@@ -99,7 +65,7 @@ impl Groups {
 
     /// Does nothing if the group has already been removed.
     pub(super) fn remove(&self, group: &Group) {
-        let _ = RECENT.try_with(Cell::take);
+        recent::forget();
         let mut was_present = false;
         self.map.remove_if_mut(&group.fingerprint, |_, bucket| {
             let len = bucket.len();

@@ -16,6 +16,7 @@ mod groups;
 mod keys;
 #[cfg(all(test, collapse_loom))]
 mod model;
+mod recent;
 mod reentry;
 mod runtime;
 mod site;

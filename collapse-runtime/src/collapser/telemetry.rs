@@ -104,7 +104,7 @@ impl Telemetry {
         let Outcome::Failed(cause) = *outcome else {
             return;
         };
-        self.fell_back(cause, demand.iter().copied().map(u64::from).sum());
+        self.fell_back(cause, demand.all_callers());
         let max_wait = batch.limits.max_wait;
         let problem = match (cause, tally.started) {
             (Cause::Timeout, Some(_)) => format!("timed out after {max_wait:?}"),

@@ -16,6 +16,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
+pub(super) use self::demand::Demand;
 pub(super) use self::queue::{Arrival, Queue, Ticket};
 pub(super) use self::schedule::{Schedule, Suspicion, Tally};
 pub(super) use self::waiters::WaiterId;

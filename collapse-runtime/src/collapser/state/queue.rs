@@ -1,5 +1,6 @@
 //! The unfinished batches of one scope: at most one that takes new keys, and those in flight.
 
+use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -37,6 +38,13 @@ pub(in crate::collapser) struct Ticket {
     pub(in crate::collapser) slot: Slot,
 }
 
+/// Where in its batch a new caller was put.
+pub(in crate::collapser) struct Seat {
+    pub(in crate::collapser) waiter: WaiterId,
+    pub(in crate::collapser) slot: Slot,
+    pub(in crate::collapser) arrival: Arrival,
+}
+
 /// What a caller does right after joining.
 #[derive(Clone, Copy)]
 pub(in crate::collapser) enum Arrival {
@@ -63,7 +71,7 @@ impl Queue {
         key: &mut dyn NewKey,
         waker: Waker,
         effects: &mut Effects,
-    ) -> (Ticket, Arrival) {
+    ) -> (&Arc<Batch>, Seat) {
         let (id, slot) = self.find_sealed(hash, key).unwrap_or_else(|| {
             let (id, keys) = match &mut self.open {
                 Some(open) if !self.batches[open.0].is_stale(runtime::now) => open,
@@ -72,11 +80,7 @@ impl Queue {
             (*id, keys.find_or_insert(hash, key))
         });
         let schedule = &mut self.batches[id];
-        let ticket = Ticket {
-            waiter: schedule.add(slot, waker),
-            batch: Arc::clone(&schedule.batch),
-            slot,
-        };
+        let waiter = schedule.add(slot, waker);
         self.waiting += 1;
         // Only the first and the second caller change what the timer must watch.
         let is_routine =
@@ -84,26 +88,32 @@ impl Queue {
         let arrival = if is_routine {
             Arrival::Wait
         } else {
-            self.greet(&ticket, effects)
+            self.greet(id, waiter, effects)
         };
-        (ticket, arrival)
+        let seat = Seat {
+            waiter,
+            slot,
+            arrival,
+        };
+        (&self.batches[id].batch, seat)
     }
 
     #[inline(never)]
-    fn greet(&mut self, Ticket { batch, waiter, .. }: &Ticket, effects: &mut Effects) -> Arrival {
-        let (period, is_open) = (self.period(batch.id), batch.keys.get().is_none());
-        let schedule = &mut self.batches[batch.id];
-        if is_open && schedule.is_full() {
-            schedule.fill(*waiter, runtime::now());
-            self.seal(batch.id, batch.limits.max_concurrent_batches.is_some());
+    fn greet(&mut self, id: BatchId, waiter: WaiterId, effects: &mut Effects) -> Arrival {
+        let period = self.period(id);
+        let schedule = &mut self.batches[id];
+        if schedule.batch.keys.get().is_none() && schedule.is_full() {
+            schedule.fill(waiter, runtime::now());
+            let may_queue = schedule.batch.limits.max_concurrent_batches.is_some();
+            self.seal(id, may_queue);
             Arrival::Poll
         } else if schedule.tally.calls == 1 && period.is_zero() {
-            schedule.gather(*waiter, schedule.tally.opened, effects);
+            schedule.gather(waiter, schedule.tally.opened, effects);
             Arrival::Yield
         } else if schedule.is_overdue() {
             Arrival::Yield
         } else {
-            self.set_alarm(batch.id, effects);
+            self.set_alarm(id, effects);
             Arrival::Wait
         }
     }
@@ -219,7 +229,7 @@ impl Queue {
         self.waiting -= schedule.waiters.len();
         schedule.tally.backlog_change = self.waiting as isize - self.backlog as isize;
         self.backlog = self.waiting;
-        let demand = schedule.demand.take();
+        let demand = mem::take(&mut schedule.demand);
         batch.ending.get_or_init(|| Ending { outcome, demand });
         effects.push(Effect::Finish(schedule, now));
 

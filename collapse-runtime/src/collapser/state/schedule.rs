@@ -21,6 +21,8 @@ pub(in crate::collapser) struct Schedule {
     pub(super) waiters: Waiters,
     pub(super) demand: Demand,
     pub(super) alarm: Alarm,
+    /// A copy, because every call writes to the count beside `batch.limits`.
+    max_batch_size: usize,
     phase: Phase,
     /// Outlives `Phase::Running` when the runner stalls: it may come back before a successor does.
     run: Option<Run>,
@@ -76,6 +78,7 @@ pub(in crate::collapser) struct Tally {
 impl Schedule {
     pub(super) fn new(batch: Arc<Batch>, opened: Instant, capacity: usize) -> Self {
         Self {
+            max_batch_size: batch.limits.max_batch_size,
             batch,
             tally: Tally {
                 opened,
@@ -86,7 +89,7 @@ impl Schedule {
                 backlog_change: 0,
             },
             waiters: Waiters::with_capacity(capacity),
-            demand: Demand::with_capacity(capacity),
+            demand: Demand::default(),
             alarm: Alarm::default(),
             phase: Phase::Gathering,
             run: None,
@@ -102,7 +105,7 @@ impl Schedule {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.demand.keys() >= self.batch.limits.max_batch_size
+        self.demand.keys() >= self.max_batch_size
     }
 
     pub(super) fn is_overdue(&self) -> bool {
