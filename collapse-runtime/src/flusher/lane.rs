@@ -96,14 +96,15 @@ impl<T, O, E> Lane<T, O, E> {
     pub(super) fn next(&self, worker: &Waker) -> Next<T> {
         let now = Instant::now();
         let mut state = self.state.lock();
-        let next = state.queue.next(now);
+        let mut next = state.queue.next(now);
         // Under the same lock as the look at the queue, or a push between the two would wake no one.
         let idle = matches!(next, Next::WaitUntil(_) | Next::WaitForItems);
         let _stale = mem::replace(&mut state.idle_worker, idle.then(|| worker.clone()));
         drop(state);
-        if let Next::Deliver(due) = &next {
+        if let Next::Deliver(due) = &mut next {
             let len = due.items.len();
             self.room.add_permits(len);
+            due.is_crowded = self.room.available_permits() < len;
             match due.trigger {
                 Trigger::Size => self.meter.move_backlog(-(len as f64)),
                 _ => self.meter.count(Counter::Accepted, len),

@@ -71,6 +71,8 @@ pub(super) struct Due<T> {
     pub(super) trigger: Trigger,
     /// How long the oldest item waited.
     pub(super) waited: Duration,
+    /// Producers took the room that it left at once.
+    pub(super) is_crowded: bool,
 }
 
 pub(super) struct Abandoned<O, E> {
@@ -163,6 +165,7 @@ impl<T, O, E> Queue<T, O, E> {
             items: batch.items,
             trigger,
             waited: now.saturating_duration_since(batch.opened),
+            is_crowded: false,
         })
     }
 

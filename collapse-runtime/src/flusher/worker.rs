@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
+use tokio::task::{self, coop};
 use tokio::time::{self, Instant};
 use tracing::Instrument;
 
@@ -20,6 +21,10 @@ use super::{Batch, Failure, Trigger};
 
 /// Back-off stops doubling here.
 const LONG_BACKOFF: Duration = Duration::from_secs(30);
+
+/// How long a crowded lane may go on without yielding. Were it to yield after one batch, the queue
+/// would stay full, and each producer would be woken to push a single item.
+const CATCH_UP: Duration = Duration::from_micros(250);
 
 type CopyItems<T> = fn(&[T]) -> Vec<T>;
 type OnFailure<T, E> =
@@ -54,7 +59,11 @@ where
     Fut: Future<Output = Result<O, E>>,
 {
     pub(super) async fn run(self) {
+        let mut catch_up_ends = None;
         while let Some(due) = self.next_batch().await {
+            if due.is_crowded {
+                catch_up_ends.get_or_insert_with(|| Instant::now() + CATCH_UP);
+            }
             let span = tracing::info_span!(
                 parent: None,
                 "flusher_batch",
@@ -66,7 +75,11 @@ where
             );
             self.deliver(due).instrument(span).await;
             // A handler that never waits must not keep its thread for as long as there is a backlog.
-            tokio::task::yield_now().await;
+            catch_up_ends.take_if(|end| *end <= Instant::now());
+            match catch_up_ends {
+                Some(_) => coop::consume_budget().await,
+                None => task::yield_now().await,
+            }
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use collapse_runtime::flusher::PushError;
-use futures::poll;
-use tokio::time::{sleep, timeout};
+use futures::{FutureExt, poll};
+use tokio::time::{advance, sleep, timeout};
 
 use crate::backend::*;
 
@@ -70,6 +71,41 @@ async fn a_handler_that_never_waits_shares_its_thread() {
     (0..10_000).for_each(|item| flusher.try_push(item).unwrap());
     let next_task = tokio::spawn(async move { flusher.stats().batches });
     assert_eq!(next_task.await.unwrap(), 1);
+}
+
+/// The batches that a full lane has started by the time that a producer who waited for room runs again.
+async fn batches_before_a_producer_runs(capacity: u32, work_per_batch: Duration) -> u64 {
+    let builder = batches_of(1).queue_capacity(capacity as usize);
+    let handler = move |_| async move {
+        // Moves the clock without giving up the thread.
+        advance(work_per_batch).now_or_never();
+        Ok(vec![])
+    };
+    let (opened, flusher) = tokio::sync::oneshot::channel::<Numbers>();
+    // Spawned first, so that it is waiting for room before the lane starts.
+    let producer = tokio::spawn(async move {
+        let flusher = flusher.await.unwrap();
+        flusher.push(capacity).await.unwrap();
+        flusher.stats().batches
+    });
+    let flusher = builder.build(handler).unwrap();
+    (0..capacity).for_each(|item| flusher.try_push(item).unwrap());
+    opened.send(flusher).unwrap();
+    producer.await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowded_lane_catches_up_for_a_quarter_of_a_millisecond() {
+    for (micros, batches) in [(1, 20), (100, 3), (250, 1)] {
+        let work = Duration::from_micros(micros);
+        assert_eq!(batches_before_a_producer_runs(20, work).await, batches);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowded_lane_shares_its_thread_even_if_the_clock_stands_still() {
+    let batches = batches_before_a_producer_runs(10_000, Duration::ZERO).await;
+    assert!(batches < 200, "{batches} batches");
 }
 
 #[tokio::test(start_paused = true)]
