@@ -32,7 +32,8 @@ fn read(file: &Path) -> anyhow::Result<Vec<i64>> {
 fn parse(bytes: &[u8]) -> anyhow::Result<Vec<i64>> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let mut keys = Vec::new();
-    for (number, line) in (1_u64..).zip(text.lines().map(str::trim)) {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    for (number, line) in (1_u64..).zip(lines.map(str::trim)) {
         if !line.is_empty() {
             keys.push(key(line).with_context(|| {
                 let start: String = line.chars().take(40).collect();
@@ -57,6 +58,11 @@ fn key(text: &str) -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lone_carriage_return_ends_a_line() {
+        assert_eq!(parse(b"1\r2\r\n3\r").unwrap(), [1, 2, 3]);
+    }
 
     #[test]
     fn a_trace_reads_the_same_however_it_was_saved() {
