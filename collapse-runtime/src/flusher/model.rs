@@ -18,8 +18,10 @@ use crate::sync::Mutex;
 /// Explores `race`, which returns the items that the handler must have been given.
 fn model(settings: fn(Builder<u8>) -> Builder<u8>, race: fn(Flusher<u8>, &Handled) -> Vec<u8>) {
     // Never driven: it lets a worker set the timer of its window, which then never fires.
+    // Paused: the worker branches on the clock, and loom must be able to replay each run.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
+        .start_paused(true)
         .build()
         .unwrap();
     let _current = runtime.enter();
