@@ -5,7 +5,7 @@ use std::fmt::Display;
 use tabled::builder::Builder;
 use tabled::settings::Style;
 
-use crate::sampling::Samples;
+use crate::sampling::{Samples, Series};
 
 /// Prints at once, so that a section which takes a while says what it is doing.
 pub fn heading(title: impl Display) {
@@ -33,7 +33,8 @@ pub fn figure(value: f64) -> String {
 }
 
 /// The attribute's batches hide their failures behind the fallback, so a run must own up to them.
-pub fn fallbacks(bodies_run: u64) {
+pub fn fallbacks<E, R>(all: &[Series<E, R>], count: impl Fn(&R) -> u64) {
+    let bodies_run: u64 = all.iter().flat_map(|series| &series.runs).map(count).sum();
     if bodies_run > 0 {
         println!("**The attribute fell back to its body {bodies_run} times.**\n");
     }

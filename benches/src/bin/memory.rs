@@ -91,12 +91,7 @@ fn main() -> Result<()> {
             ]
         }),
     );
-    report::fallbacks(
-        all.iter()
-            .flat_map(|series| &series.runs)
-            .map(|run| run.fallbacks)
-            .sum(),
-    );
+    report::fallbacks(&all, |run| run.fallbacks);
 
     if let Some(ours) = find(&all, Contender::Attribute) {
         let mut targets = Targets::default();

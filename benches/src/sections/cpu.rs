@@ -137,12 +137,7 @@ fn print(all: &[Series<Setup, Run>]) {
         "Calls per query",
     ];
     report::table(columns, all.iter().map(row));
-    report::fallbacks(
-        all.iter()
-            .flat_map(|series| &series.runs)
-            .map(|run| run.fallbacks)
-            .sum(),
-    );
+    report::fallbacks(all, |run| run.fallbacks);
 }
 
 fn judge(all: &[Series<Setup, Run>]) {

@@ -67,11 +67,9 @@ pub fn run(options: &Options) -> Result<()> {
             ]
         }),
     );
-    let runs = all.iter().flat_map(|series| &series.runs);
-    report::fallbacks(
-        runs.map(|run| run.back_to_back.fallbacks + run.idle.fallbacks + run.busy.fallbacks)
-            .sum(),
-    );
+    report::fallbacks(&all, |run| {
+        run.back_to_back.fallbacks + run.idle.fallbacks + run.busy.fallbacks
+    });
 
     let mut targets = Targets::default();
     if let Some((ours, direct)) =

@@ -82,12 +82,7 @@ fn print(all: &[Series<Setup, Run>]) {
         "Start lag, p99 ms",
     ];
     report::table(columns, all.iter().map(row));
-    report::fallbacks(
-        all.iter()
-            .flat_map(|series| &series.runs)
-            .map(|run| run.fallbacks)
-            .sum(),
-    );
+    report::fallbacks(all, |run| run.fallbacks);
 }
 
 fn judge(rate: u32, all: &[Series<Setup, Run>]) {

@@ -129,12 +129,7 @@ fn print(clients: usize, all: &[Series<Way, Run>]) {
         ["", "Calls/s", "÷ direct", "Queries", "p50 ms", "p99 ms"],
         all.iter().map(row),
     );
-    report::fallbacks(
-        all.iter()
-            .flat_map(|series| &series.runs)
-            .map(|run| run.fallbacks)
-            .sum(),
-    );
+    report::fallbacks(all, |run| run.fallbacks);
 
     let ratio = |rival| Some(find(Way::Attribute)?.over(find(rival)?, speed));
     let mut targets = Targets::default();
