@@ -3,9 +3,9 @@
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{ExprClosure, ExprPath, ReturnType};
+use syn::{ExprClosure, ExprPath, ReturnType, parse_quote};
 
-use super::{code, mention, rebind, spanning};
+use super::{bind, code, mention, rebind, spanning};
 use crate::parse::{Batch, Callback, OnMissing, Parameter, Passing, Written};
 use crate::validate::{Plan, Role};
 
@@ -55,8 +55,13 @@ impl Plan<'_> {
             || self.options.group_by.is_some();
         let keys = self.keys.iter().filter(|_| has_closure);
         let hide = |name: Ident| {
-            let used = mention(&name, None);
-            code!(name.span()=> let #name = __collapse::KeyIsNotInScope; #used)
+            let (at, used) = (name.span(), mention(&name, None));
+            let hidden = bind(
+                at,
+                &parse_quote!(#name),
+                &code!(at=> __collapse::KeyIsNotInScope),
+            );
+            quote!(#hidden #used)
         };
         keys.flat_map(|key| key.bindings()).map(hide).collect()
     }
@@ -176,8 +181,9 @@ fn slot_of_row(callback: &Callback) -> TokenStream {
     match callback {
         Callback::Named(path) => slot_of(code!(path.span()=> #path(&row))),
         Callback::Closure(closure) => {
-            let (pattern, slot) = (&closure.inputs[0], slot_of(closure.body.to_token_stream()));
-            code!(closure.span()=> let slot = { let #pattern = &row; #slot slot };)
+            let (at, slot) = (closure.span(), slot_of(closure.body.to_token_stream()));
+            let row = bind(at, &closure.inputs[0], &code!(at=> &row));
+            code!(at=> let slot = { #row #slot slot };)
         }
     }
 }

@@ -26,7 +26,7 @@ mod scope;
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{Expr, Ident};
+use syn::{Expr, Ident, Pat};
 
 use crate::parse::{Callback, Parameter, Passing, Written};
 use crate::validate::Plan;
@@ -127,7 +127,7 @@ impl Plan<'_> {
         let (output, body) = (&self.function.output, &self.function.body);
         let patterns = self.function.parameters.iter().filter_map(|parameter| {
             let (pattern, name) = (parameter.pattern.as_ref()?, &parameter.name);
-            Some(quote!(let #pattern = #name;))
+            Some(bind(name.span(), pattern, name))
         });
         let typed = self.typed_block(output, body.clone());
         quote!(async move { #(#patterns)* #typed })
@@ -183,6 +183,20 @@ fn owned(parameter: &Parameter) -> TokenStream {
     }
 }
 
+/// `let pattern = value;` Clippy objects to an unused `_name` unless a call gives its value.
+fn bind(at: Span, pattern: &Pat, value: &impl ToTokens) -> TokenStream {
+    let untyped = match pattern {
+        Pat::Type(typed) => &typed.pat,
+        _ => pattern,
+    };
+    match untyped {
+        Pat::Ident(variable) if variable.ident.to_string().starts_with('_') => {
+            code!(at=> let #pattern = ::core::convert::identity(#value);)
+        }
+        _ => code!(at=> let #pattern = #value;),
+    }
+}
+
 /// Binds the user's own name or pattern to a copy of the argument.
 fn rebind(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
@@ -219,8 +233,9 @@ fn apply(callback: &Callback, argument: &TokenStream) -> TokenStream {
     match callback {
         Callback::Named(path) => code!(path.span()=> #path(#argument)),
         Callback::Closure(closure) => {
-            let (pattern, body) = (&closure.inputs[0], &closure.body);
-            code!(closure.span()=> { let #pattern = #argument; #body })
+            let (at, body) = (closure.span(), &closure.body);
+            let binding = bind(at, &closure.inputs[0], argument);
+            code!(at=> { #binding #body })
         }
     }
 }

@@ -118,6 +118,28 @@ async fn parameters_may_be_patterns() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn unused_names_may_start_with_an_underscore() {
+    #[request_collapser(batch = async |_ids| vec![7], row_key = |_row| 1, crate = runtime)]
+    async fn keyed(_id: u64) -> u64 {
+        0
+    }
+
+    #[request_collapser(batch = "failing", on_error = |_error: &u8| "down", crate = runtime)]
+    async fn rejected(_id: u64) -> Result<u64, &'static str> {
+        Ok(0)
+    }
+
+    async fn failing(_: &[u64]) -> Result<HashMap<u64, u64>, u8> {
+        ready(Err(1)).await
+    }
+
+    assert_eq!(
+        tokio::join!(keyed(1), keyed(2), rejected(1)),
+        (7, 0, Err("down"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn parameters_may_have_the_names_that_generated_code_uses() {
     type Names = (u8, u8, u8, u8, u8, u8);
 
