@@ -49,13 +49,14 @@ impl Call {
     {
         let mut cache_miss = None;
         let route = Route::of(function, scope, &Compared(&key), &mut cache_miss);
-        let (hash, mut key) = (function.hash(&key), Some(key));
-        let stage = match route {
-            Route::Direct => Stage::Direct,
-            Route::Cached(value) => Stage::Cached(value),
-            Route::Batch(runtime) => Stage::Batched(Caller::join(
-                function, runtime, scope, hash, &mut key, waker,
-            )),
+        let (stage, key) = match route {
+            Route::Direct => (Stage::Direct, Some(key)),
+            Route::Cached(value) => (Stage::Cached(value), Some(key)),
+            Route::Batch(runtime) => {
+                let (hash, mut key) = (function.hash(&key), Some(key));
+                let caller = Caller::join(function, runtime, scope, hash, &mut key, waker);
+                (Stage::Batched(caller), key)
+            }
         };
         // Not left to the return: Rust leaks a return value if a local's `Drop` panics.
         drop(key);

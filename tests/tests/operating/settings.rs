@@ -1,7 +1,10 @@
 //! Settings applied to one function by name.
 
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+
 use collapse_runtime::settings::{Config, unmatched_names};
-use collapse_runtime::{Settings, request_scope, stats};
+use collapse_runtime::{Settings, request_collapser, request_scope, stats};
 use tokio::time::sleep;
 
 use crate::support::tracing::warnings;
@@ -101,6 +104,26 @@ async fn switching_off_bypasses_the_request_cache() {
         assert_eq!(get(&backend, 1).await, Ok(11));
     })
     .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn switching_off_spares_the_key_its_hash() {
+    #[derive(Clone, PartialEq, Eq)]
+    struct Key(u8);
+
+    impl Hash for Key {
+        fn hash<H: Hasher>(&self, _: &mut H) {
+            panic!("the key was hashed");
+        }
+    }
+
+    #[request_collapser(batch = async |_| HashMap::<Key, u8>::new(), name = "unhashed")]
+    async fn get(key: Key) -> u8 {
+        key.0
+    }
+
+    Settings::new().enabled(false).apply_to("unhashed").unwrap();
+    assert_eq!(get(Key(7)).await, 7);
 }
 
 #[tokio::test(start_paused = true)]
