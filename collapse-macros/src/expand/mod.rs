@@ -28,7 +28,7 @@ use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Pat};
 
-use crate::parse::{Callback, Parameter, Passing, Written};
+use crate::parse::{Callback, Parameter, Passing, Written, is_marked_unused};
 use crate::validate::Plan;
 
 /// Generates code whose locals the user's code cannot see, and whose errors point at `$at`.
@@ -190,7 +190,7 @@ fn bind(at: Span, pattern: &Pat, value: &impl ToTokens) -> TokenStream {
         _ => pattern,
     };
     match untyped {
-        Pat::Ident(variable) if variable.ident.to_string().starts_with('_') => {
+        Pat::Ident(variable) if is_marked_unused(&variable.ident) => {
             code!(at=> let #pattern = ::core::convert::identity(#value);)
         }
         _ => code!(at=> let #pattern = #value;),
@@ -212,7 +212,7 @@ fn rebind(parameter: &Parameter) -> TokenStream {
 
 /// Uses a variable that has the user's name, and so would be linted if their code ignored it.
 fn mention(name: &Ident, mutability: Option<syn::Token![mut]>) -> Option<TokenStream> {
-    let is_linted = !name.to_string().starts_with('_');
+    let is_linted = !is_marked_unused(name);
     is_linted.then(|| code!(name.span()=> let _ = &#mutability #name;))
 }
 

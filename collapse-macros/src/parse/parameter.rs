@@ -34,7 +34,7 @@ impl Parameter {
         let name = match &*typed.pat {
             Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
                 let mut name = plain.ident.clone();
-                if !name.to_string().starts_with('_') {
+                if !is_marked_unused(&name) {
                     return Self {
                         name,
                         pattern: None,
@@ -144,4 +144,9 @@ pub(crate) fn idents(tokens: TokenStream) -> Vec<Ident> {
         TokenTree::Punct(_) | TokenTree::Literal(_) => Vec::new(),
     };
     tokens.into_iter().flat_map(of_token).collect()
+}
+
+/// Lints treat a `_name` differently: they let it go unused, and may object to its use.
+pub(crate) fn is_marked_unused(name: &Ident) -> bool {
+    name.to_string().starts_with('_')
 }
