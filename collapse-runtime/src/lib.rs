@@ -41,6 +41,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations)]
 
+mod codegen;
 mod collapser;
 pub mod flusher;
 mod part;
@@ -49,12 +50,11 @@ mod scope;
 pub mod settings;
 pub mod stats;
 mod sync;
-mod typed;
 
 /// For generated code only. Not public API: it may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::typed::*;
+    pub use crate::codegen::*;
 }
 
 #[doc = include_str!("request_collapser.md")]

@@ -1,7 +1,7 @@
 //! The engine behind the attribute. `docs/architecture.md` has the map.
 //!
 //! Keys, scopes and values are type-erased here, so that this code is compiled once and not for
-//! every annotated function. [`crate::typed`] puts the types back.
+//! every annotated function. [`crate::codegen`] puts the types back.
 
 mod alarm;
 mod batch;
@@ -35,7 +35,7 @@ pub(crate) use self::keys::Slot;
 pub(crate) use self::reentry::is_inside_a_batch;
 pub use self::site::{Options, Site};
 
-/// A user's value whose type only [`crate::typed`] knows.
+/// A user's value whose type only [`crate::codegen`] knows.
 pub(crate) type Erased = dyn Any + Send + Sync;
 
 /// Puts the type back on an erased value.
