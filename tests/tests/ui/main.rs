@@ -22,7 +22,7 @@ fn each_snapshot_is_one_error_in_the_users_file() {
             1
         };
         assert_eq!(errors.count(), expected, "{case:?}");
-        for internal in ["$WORKSPACE", "$RUST", "$CARGO", "typed::"] {
+        for internal in ["$WORKSPACE", "$RUST", "$CARGO", "codegen::"] {
             assert!(!snapshot.contains(internal), "{case:?} shows {internal}");
         }
     }
