@@ -43,13 +43,16 @@
 
 mod codegen;
 mod collapser;
+mod config;
+mod erased;
 pub mod flusher;
-mod part;
+mod observe;
+mod registry;
 pub mod request;
+mod rt;
 mod scope;
 pub mod settings;
 pub mod stats;
-mod sync;
 
 /// For generated code only. Not public API: it may change in any release.
 #[doc(hidden)]
@@ -60,7 +63,7 @@ pub mod __private {
 #[doc = include_str!("request_collapser.md")]
 pub use collapse_macros::request_collapser;
 
+pub use crate::config::Settings;
 pub use crate::flusher::{Batch, Flusher, Trigger};
 pub use crate::request::request_scope;
 pub use crate::scope::Scope;
-pub use crate::settings::Settings;

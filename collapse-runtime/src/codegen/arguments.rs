@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use super::{Decoy, Unmet};
-use crate::part::{Compared, Part};
+use crate::erased::{Compared, Part};
 
 /// `value.collapser_peel()` is a `&T`, whether `value` is a `T` or a `&T`.
 pub trait Peel {

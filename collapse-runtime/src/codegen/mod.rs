@@ -35,8 +35,8 @@ pub use self::rows::{GroupOfRows, KeyOfRow, MapOfAnswers, PositionalAnswers, Row
 pub use self::shape::{CollapsedValue, ReturnType, ReturnsResult, never};
 pub use self::wait::{CurrentWaker, Step};
 pub use crate::collapser::{Options, Site};
-pub use crate::part::Compared;
-pub use crate::settings::Settings;
+pub use crate::config::Settings;
+pub use crate::erased::Compared;
 
 /// The traits behind the probes. Generated code imports them without naming them.
 pub mod probes {

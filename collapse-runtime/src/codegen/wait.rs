@@ -11,7 +11,7 @@ use super::output::{Fetched, Rejection};
 use super::shape::{Carries, Shape};
 use super::table::{Answer, Table, copier};
 use crate::collapser::{self, BodyRun, Fetch, Function, ONE_TYPE, Report, Sent, Turn};
-use crate::part::Part;
+use crate::erased::Part;
 
 /// Never pends. With the waker in hand a call joins its batch in one synchronous step, so its
 /// future need not store the key or the scope.

@@ -11,8 +11,8 @@ use super::gate::{Permit, Place};
 use super::group::Group;
 use super::keys::KeySet;
 use super::state::{BatchId, Demand};
-use super::telemetry::BatchSpan;
-use crate::settings::Limits;
+use crate::config::Limits;
+use crate::observe::{BatchSpan, Cause};
 
 pub(super) struct Batch {
     pub(super) group: Arc<Group>,
@@ -44,19 +44,6 @@ pub(crate) enum Outcome {
     Failed(Cause),
     /// Every caller left.
     Unwanted,
-}
-
-/// Why a caller falls back to the body.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cause {
-    Timeout,
-    Error,
-    Panic,
-    /// The batch lost its runner too often.
-    Abandoned,
-    Missing,
-    /// The batch gave two rows for the key.
-    Duplicate,
 }
 
 impl Batch {

@@ -8,10 +8,11 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::caller::Caller;
 use super::fallback::{self, BodyRun, Fallback};
-use super::runtime::{Runtime, RuntimeId};
-use super::{Cause, Erased, Fetch, Function, Outcome, Slot, reentry};
-use crate::part::{Compared, Part};
+use super::{Cause, Erased, Fetch, Function, Outcome, Slot};
+use crate::erased::{Compared, Part};
 use crate::request::{self, CacheMiss, Lookup};
+use crate::rt::reentry::{self, FunctionId};
+use crate::rt::{Runtime, RuntimeId};
 
 /// What a call has come to.
 pub(crate) enum Turn<'a> {
@@ -88,7 +89,12 @@ impl Call {
     /// The batch succeeded, but has nothing for this caller. A failed batch counts its own callers.
     pub(crate) fn fall_back(&mut self, cause: Cause) {
         if let Stage::Batched(Caller { ticket, .. }) = &self.stage {
-            ticket.batch.group.function.telemetry.fell_back(cause, 1);
+            ticket
+                .batch
+                .group
+                .function
+                .telemetry
+                .count_fallbacks(cause, 1);
             self.stage = Stage::FallingBack(Box::pin(fallback::fall_back(ticket)));
         }
     }
@@ -116,12 +122,13 @@ impl Route {
         key: &dyn Part,
         cache_miss: &mut Option<Box<CacheMiss>>,
     ) -> Self {
-        if !function.settings.is_enabled() || reentry::is_inside_batch_of(function) {
+        if !function.settings.is_enabled() || reentry::is_inside_batch_of(FunctionId::of(function))
+        {
             return Self::Direct;
         }
         // A batch serves many requests, so it must not read its runner's cache.
         if function.options.request_cache && !reentry::is_inside_a_batch() {
-            match request::look_up(function, scope, key) {
+            match request::look_up(&function.telemetry, &function.hasher, scope, key) {
                 Some(Lookup::Hit(value)) => return Self::Cached(value),
                 Some(Lookup::Miss(miss)) => *cache_miss = Some(miss),
                 None => {}

@@ -1,15 +1,15 @@
 //! A call's membership of a batch: it joins, runs the batch if it is asked to, and leaves.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::keys::{KeyHash, NewKey};
-use super::reentry::InsideBatch;
-use super::runtime::{self, RuntimeId};
 use super::state::{Arrival, Effects, Step, Ticket};
 use super::{Fetch, Function, Outcome, Report, Sent, recent};
-use crate::part::Part;
+use crate::erased::Part;
+use crate::rt::reentry::{FunctionId, InsideBatch};
+use crate::rt::unwind;
+use crate::rt::{self, RuntimeId};
 
 /// Dropping it leaves the batch, and passes on its duties.
 pub(super) struct Caller {
@@ -82,7 +82,7 @@ impl Caller {
         match std::mem::replace(&mut self.arrival, Arrival::Poll) {
             Arrival::Wait => Poll::Pending,
             Arrival::Yield => {
-                runtime::yield_to_scheduler(cx);
+                rt::yield_to_scheduler(cx);
                 Poll::Pending
             }
             Arrival::Poll => loop {
@@ -109,7 +109,7 @@ impl Caller {
             match step {
                 Step::Wait => return Poll::Pending,
                 Step::Yield => {
-                    runtime::yield_to_scheduler(cx);
+                    rt::yield_to_scheduler(cx);
                     return Poll::Pending;
                 }
                 Step::NeedSlot(limit) => match batch.try_take_slot(limit) {
@@ -130,28 +130,31 @@ impl Caller {
         let batch = &self.ticket.batch;
         let function = batch.group.function;
         let span = batch.span.get(function.name());
-        let _in_span = span.enter();
         let waker = batch.runner_waker();
-        let polled = catch_unwind(AssertUnwindSafe(|| {
-            let _inside = InsideBatch::of(function);
-            if let Some(keys) = start {
-                fetch.start(keys);
-            }
-            fetch.poll(&mut Context::from_waker(&waker))
-        }));
+        let polled = unwind::catch(|| {
+            batch.span.in_scope(function.name(), || {
+                let _inside = InsideBatch::of(FunctionId::of(function));
+                if let Some(keys) = start {
+                    fetch.start(keys);
+                }
+                fetch.poll(&mut Context::from_waker(&waker))
+            })
+        });
         let Report { outcome, problem } = match polled {
             Ok(Poll::Ready(report)) => report,
             Ok(Poll::Pending) => {
                 batch.group.suspend(batch);
                 return Poll::Pending;
             }
-            Err(payload) => Report::panicked(&*payload),
+            Err(message) => Report::panicked(&message),
         };
         // A batch that ended first has been logged as a time-out.
         if batch.group.complete(batch, outcome)
             && let Some(problem) = problem
         {
-            function.telemetry.log_problem(&span, &problem);
+            function
+                .telemetry
+                .log_failed_batch(span.as_deref(), &problem);
         }
         Poll::Ready(())
     }

@@ -10,12 +10,12 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::gate::{Permit, Place};
-use super::runtime::{self, Runtime, Timer};
 use super::state::Ticket;
 use super::{Erased, Slot};
+use crate::config::Limits;
 use crate::request::{CacheMiss, CacheReads};
-use crate::settings::Limits;
-use crate::sync::Mutex;
+use crate::rt::Mutex;
+use crate::rt::{self, Runtime, Timer};
 
 /// The one run of the body that the callers of a key try to share.
 #[derive(Clone)]
@@ -79,7 +79,7 @@ async fn share_or_run(run: watch::Sender<SharedRun>, place: &Place, limits: &Lim
         if !matches!(seen, SharedRun::Unclaimed) {
             return Fallback::RunBody(BodyRun::holding(permit, None));
         }
-        let patience_ends = runtime::now() + limits.max_wait;
+        let patience_ends = rt::now() + limits.max_wait;
         let is_claimed = run.send_if_modified(|run| {
             let is_unclaimed = matches!(run, SharedRun::Unclaimed);
             if is_unclaimed {

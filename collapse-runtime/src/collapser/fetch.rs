@@ -1,6 +1,5 @@
 //! What the engine and a call of the batch function tell each other.
 
-use std::any::Any;
 use std::hash::Hash;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -52,12 +51,10 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn panicked(payload: &(dyn Any + Send)) -> Self {
-        let message = payload.downcast_ref::<String>().map(String::as_str);
-        let message = message.or(payload.downcast_ref::<&str>().copied());
+    pub(super) fn panicked(message: &str) -> Self {
         Self {
             outcome: Outcome::Failed(Cause::Panic),
-            problem: Some(format!("panicked: {}", message.unwrap_or("(no message)"))),
+            problem: Some(format!("panicked: {message}")),
         }
     }
 }

@@ -12,8 +12,10 @@ use super::Options;
 use super::gate::Gates;
 use super::groups::Groups;
 use super::keys::KeyHash;
-use super::telemetry::Telemetry;
-use crate::settings::{Limits, LiveSettings};
+use crate::Settings;
+use crate::config::{Limits, LiveSettings};
+use crate::observe::Telemetry;
+use crate::registry;
 use crate::stats::FunctionStats;
 
 pub struct Function {
@@ -29,7 +31,7 @@ pub struct Function {
 }
 
 impl Function {
-    pub(super) fn new(name: &'static str, options: &'static Options) -> Self {
+    pub(super) fn new(name: &str, options: &'static Options) -> Self {
         // Keys come from the network, so the seed comes from the operating system.
         let seed = RandomState::new().hash_one(name);
         Self {
@@ -44,8 +46,8 @@ impl Function {
         }
     }
 
-    pub(crate) fn name(&self) -> &'static str {
-        self.telemetry.name
+    pub(crate) fn name(&self) -> &str {
+        self.telemetry.name()
     }
 
     pub(super) fn limits(&self) -> Limits {
@@ -68,8 +70,22 @@ impl Function {
     pub(super) fn take_size_hint(&self) -> usize {
         self.size_hint.swap(0, Relaxed)
     }
+}
 
-    pub(crate) fn add_stats_to(&self, stats: &mut FunctionStats) {
+impl registry::Function for Function {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn written_settings(&self) -> &Settings {
+        &self.options.settings
+    }
+
+    fn live_settings(&self) -> &LiveSettings {
+        &self.settings
+    }
+
+    fn add_stats_to(&self, stats: &mut FunctionStats) {
         self.telemetry.add_to(stats);
         for group in self.groups.to_vec() {
             stats.queue_depth += group.queue.lock().waiting() as u64;

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::alarm::Alarm;
-use super::runtime::{self, Runtime, RuntimeId, Timer};
-use crate::sync::Mutex;
+use crate::rt::Alarm;
+use crate::rt::Mutex;
+use crate::rt::{self, Runtime, RuntimeId, Timer};
 
 /// How long a free slot waits for the woken caller before the next in line is woken too.
 const OFFER: Duration = Duration::from_millis(1);
@@ -106,7 +106,7 @@ impl Gate {
     fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut Line, Instant) -> R) -> R {
         let _entered = self.runtime.enter();
         let mut line = self.line.lock();
-        let now = runtime::now();
+        let now = rt::now();
         line.expire(now);
         let result = change(&mut line, now);
         let offered = line.make_offers(now);

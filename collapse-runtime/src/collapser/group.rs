@@ -10,11 +10,11 @@ use tokio::time::Instant;
 
 use super::batch::Batch;
 use super::gate::Permit;
-use super::runtime::{self, Runtime, RuntimeId, Timer};
 use super::state::{Effect, Effects, Queue, Schedule, Step, Suspicion, Ticket};
 use super::{Function, Outcome};
-use crate::part::{Part, StoredParts};
-use crate::sync::Mutex;
+use crate::erased::{Part, StoredParts};
+use crate::rt::Mutex;
+use crate::rt::{self, Runtime, RuntimeId, Timer};
 
 /// In this order, so that what calls only read lies beyond the queue, to which they all write.
 #[repr(C)]
@@ -81,7 +81,7 @@ impl Group {
     fn update_now<R>(&self, decide: impl FnOnce(&mut Queue, Instant, &mut Effects) -> R) -> R {
         let _entered = self.runtime.enter();
         // Read under the lock, or a time from before a timer fired would look like a shutdown.
-        self.update(|queue, effects| decide(queue, runtime::now(), effects))
+        self.update(|queue, effects| decide(queue, rt::now(), effects))
     }
 
     fn update<R>(&self, decide: impl FnOnce(&mut Queue, &mut Effects) -> R) -> R {
@@ -120,9 +120,7 @@ impl Group {
 
     fn finish(&self, schedule: Schedule, now: Instant) {
         let batch = &schedule.batch;
-        self.function
-            .telemetry
-            .batch_ended(batch, &schedule.tally, now);
+        super::telemetry::batch_ended(batch, &schedule.tally, now);
         if let Some(place) = batch.place.get() {
             place.withdraw();
         }

@@ -10,10 +10,10 @@ use dashmap::DashMap;
 use smallvec::SmallVec;
 
 use super::group::Group;
-use super::runtime::{Runtime, RuntimeId};
 use super::{Function, recent};
-use crate::part::{Part, StoredParts};
-use crate::sync::Mutex;
+use crate::erased::{Part, StoredParts};
+use crate::rt::Mutex;
+use crate::rt::{Runtime, RuntimeId};
 
 /// A map that never held more groups than this keeps its capacity.
 const SMALL: usize = 64;

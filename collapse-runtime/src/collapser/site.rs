@@ -6,7 +6,8 @@ use std::any::{TypeId, type_name};
 use std::sync::OnceLock;
 
 use super::Function;
-use crate::settings::{self, DEFAULT_MAX_WAIT_MS, Settings};
+use crate::config::{DEFAULT_MAX_WAIT_MS, Settings};
+use crate::registry;
 
 /// The attribute's constant options.
 #[derive(Debug)]
@@ -79,9 +80,9 @@ impl Site {
             let found = site.0.get_or_init(|| {
                 let name = options
                     .name
-                    .unwrap_or_else(|| function_path(marker_name).leak());
-                let function = Box::leak(Box::new(Function::new(name, options)));
-                settings::register(function);
+                    .map_or_else(|| function_path(marker_name), str::to_owned);
+                let function = Box::leak(Box::new(Function::new(&name, options)));
+                registry::add_function(function);
                 Box::new(Instantiation {
                     marker,
                     function,

@@ -13,7 +13,8 @@ use tokio::sync::Semaphore;
 use super::lanes::{KeyHash, Lanes};
 use super::queue::Limits;
 use super::worker::{Recovery, Worker};
-use super::{Batch, BoxError, BuildError, Failure, Flusher, stats};
+use super::{Batch, BoxError, BuildError, Failure, Flusher};
+use crate::registry;
 
 const MAX_LANES: usize = 4096;
 /// Far beyond any use, and far from overflowing an `Instant`.
@@ -147,7 +148,7 @@ impl<T, O, E> Builder<T, O, E> {
         let name = Arc::clone(&self.name);
         let runtime = runtime.map_err(|problem| BuildError { name, problem })?;
         let flusher = self.start(handler, |worker| drop(runtime.spawn(worker.run())));
-        stats::register(flusher.lanes());
+        registry::add_flusher(flusher.lanes());
         Ok(flusher)
     }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::drain::Drain;
 use super::ending::Outcome;
 use super::lanes::Lanes;
-use super::stats::Source;
 use super::{BoxError, Builder, FlushError, FlusherStats, PushError, ShutdownError, SubmitError};
 
 /// Queues items, and gives them to a handler when enough have gathered or enough time has passed.

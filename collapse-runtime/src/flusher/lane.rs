@@ -11,7 +11,7 @@ use super::ending::{Losses, Outcome, Signal, announce};
 use super::meter::{Counter, Meter};
 use super::queue::{Abandoned, Limits, Next, Queue, Waiting};
 use super::{Failure, FlusherStats, PushError, Trigger};
-use crate::sync::Mutex;
+use crate::rt::Mutex;
 
 // The lock starts a cache line, which it shares with no other lane.
 #[repr(C, align(128))]

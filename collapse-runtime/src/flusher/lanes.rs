@@ -16,8 +16,8 @@ use super::ending::Ticket;
 use super::lane::Lane;
 use super::meter::Meter;
 use super::queue::{Limits, Waiting};
-use super::stats::Source;
 use super::{FlusherStats, PushError};
+use crate::registry;
 
 /// Hashes an item's routing key.
 pub(super) type KeyHash<T> = Box<dyn Fn(&T) -> u64 + Send + Sync>;
@@ -130,8 +130,14 @@ impl<T, O, E> Lanes<T, O, E> {
     }
 }
 
-impl<T, O, E> Source for Lanes<T, O, E> {
+impl<T: Send, O: Send + Sync, E: Send + Sync> registry::Flusher for Lanes<T, O, E> {
     fn stats(&self) -> FlusherStats {
+        self.stats()
+    }
+}
+
+impl<T, O, E> Lanes<T, O, E> {
+    pub(super) fn stats(&self) -> FlusherStats {
         let mut stats = FlusherStats {
             name: self.name.to_string(),
             ..FlusherStats::default()

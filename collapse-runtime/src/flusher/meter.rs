@@ -1,11 +1,8 @@
-//! The Flusher's series for the `metrics` crate. Without that feature, all of this does nothing.
-//!
-//! A series is looked up at each use, which is per batch or per refusal, so that a recorder installed
-//! after the Flusher was built still hears of it.
-
-#![cfg_attr(not(feature = "metrics"), allow(dead_code, unused_variables))]
+//! The names of the Flusher's series.
 
 use std::sync::Arc;
+
+use crate::observe;
 
 #[derive(Clone, Copy)]
 pub(super) enum Counter {
@@ -61,14 +58,11 @@ impl Histogram {
 }
 
 #[derive(Clone)]
-pub(super) struct Meter {
-    name: Arc<str>,
-}
+pub(super) struct Meter(observe::Meter);
 
 impl Meter {
     pub(super) fn new(name: Arc<str>) -> Self {
-        let meter = Self { name };
-        // A counter that first appears at 1 shows no increase, and the first failure would alert no one.
+        let meter = Self(observe::Meter::new(name));
         for counter in Counter::ALL {
             meter.count(counter, 0);
         }
@@ -77,18 +71,15 @@ impl Meter {
     }
 
     pub(super) fn count(&self, counter: Counter, by: usize) {
-        #[cfg(feature = "metrics")]
-        metrics::counter!(counter.series(), "name" => self.name.clone()).increment(by as u64);
+        self.0.count(counter.series(), by as u64);
     }
 
     pub(super) fn record(&self, histogram: Histogram, value: f64) {
-        #[cfg(feature = "metrics")]
-        metrics::histogram!(histogram.series(), "name" => self.name.clone()).record(value);
+        self.0.record(histogram.series(), value);
     }
 
     /// Changes the number of items in full batches that have not started.
     pub(super) fn move_backlog(&self, by: f64) {
-        #[cfg(feature = "metrics")]
-        metrics::gauge!("collapse_flusher_queue_depth", "name" => self.name.clone()).increment(by);
+        self.0.move_gauge("collapse_flusher_queue_depth", by);
     }
 }

@@ -20,7 +20,6 @@ mod meter;
 #[cfg(all(test, collapse_loom))]
 mod model;
 mod queue;
-mod stats;
 mod worker;
 
 pub use batch::{Batch, Trigger};
@@ -28,7 +27,7 @@ pub use builder::Builder;
 pub use drain::{FlushError, ShutdownError};
 pub use error::{BuildError, Failure, PushError, SubmitError};
 pub use handle::Flusher;
-pub use stats::FlusherStats;
-pub(crate) use stats::all_stats;
+
+pub use crate::observe::FlusherStats;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use loom::thread::{self, JoinHandle};
 
 use super::{Batch, Builder, Flusher, SubmitError};
-use crate::sync::Mutex;
+use crate::rt::Mutex;
 
 /// Explores `race`, which returns the items that the handler must have been given.
 fn model(settings: fn(Builder<u8>) -> Builder<u8>, race: fn(Flusher<u8>, &Handled) -> Vec<u8>) {

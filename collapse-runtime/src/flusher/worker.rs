@@ -1,9 +1,7 @@
 //! A lane's task: it gives one batch at a time to the handler, and deals with failure.
 
-use std::any::Any;
 use std::fmt::Display;
 use std::future::poll_fn;
-use std::panic::{self, AssertUnwindSafe};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Poll, ready};
@@ -11,13 +9,14 @@ use std::time::Duration;
 
 use tokio::task::{self, coop};
 use tokio::time::{self, Instant};
-use tracing::Instrument;
 
 use super::lane::Lane;
 use super::lanes::Lanes;
 use super::meter::{Counter, Histogram};
 use super::queue::{Due, Next};
 use super::{Batch, Failure, Trigger};
+use crate::observe::{ContainedSpan, contained};
+use crate::rt::unwind::{catch, catch_async};
 
 /// Back-off stops doubling here.
 const LONG_BACKOFF: Duration = Duration::from_secs(30);
@@ -64,16 +63,18 @@ where
             if due.is_crowded {
                 catch_up_ends.get_or_insert_with(|| Instant::now() + CATCH_UP);
             }
-            let span = tracing::info_span!(
-                parent: None,
-                "flusher_batch",
-                // Not `name`, which JSON logs use for the span's own.
-                flusher = &*self.lanes.name,
-                lane = self.index,
-                size = due.items.len(),
-                trigger = ?due.trigger,
-            );
-            self.deliver(due).instrument(span).await;
+            let span = ContainedSpan::open(|| {
+                tracing::info_span!(
+                    parent: None,
+                    "flusher_batch",
+                    // Not `name`, which JSON logs use for the span's own.
+                    flusher = &*self.lanes.name,
+                    lane = self.index,
+                    size = due.items.len(),
+                    trigger = ?due.trigger,
+                )
+            });
+            span.instrument(self.deliver(due)).await;
             // A handler that never waits must not keep its thread for as long as there is a backlog.
             catch_up_ends.take_if(|end| *end <= Instant::now());
             match catch_up_ends {
@@ -146,7 +147,9 @@ where
                 return Some(Err(failure));
             }
             let cause = describe(&failure);
-            tracing::warn!(name = &*self.lanes.name, %cause, ?backoff, "batch will be retried");
+            contained(
+                || tracing::warn!(name = &*self.lanes.name, %cause, ?backoff, "batch will be retried"),
+            );
             self.contain(|| drop(failure));
             time::sleep(backoff).await;
             items = self.lane().unpark()?;
@@ -176,19 +179,19 @@ where
             })
             .await
         };
-        let result = catch_panic(attempt).await.map_err(Failure::Panic)?;
+        let result = catch_async(attempt).await.map_err(Failure::Panic)?;
         result.map_err(|error| Failure::Error(Arc::new(error)))
     }
 
     async fn give_up(&self, items: Vec<T>, failure: Failure<E>) {
         let name = &*self.lanes.name;
         let cause = describe(&failure);
-        tracing::error!(name, %cause, "batch failed");
+        contained(|| tracing::error!(name, %cause, "batch failed"));
         let Some(on_failure) = &self.recovery.on_failure else {
             return self.discard(items);
         };
-        if let Err(message) = catch_panic(async { on_failure(items, failure).await }).await {
-            tracing::error!(name, cause = &*message, "on_failure panicked");
+        if let Err(message) = catch_async(async { on_failure(items, failure).await }).await {
+            contained(|| tracing::error!(name, cause = &*message, "on_failure panicked"));
         }
     }
 
@@ -203,11 +206,13 @@ where
     fn contain(&self, step: impl FnOnce()) {
         if let Err(message) = catch(step) {
             let name = &*self.lanes.name;
-            tracing::error!(
-                name,
-                cause = &*message,
-                "a value panicked as it was dropped"
-            );
+            contained(|| {
+                tracing::error!(
+                    name,
+                    cause = &*message,
+                    "a value panicked as it was dropped"
+                )
+            });
         }
     }
 }
@@ -218,38 +223,19 @@ impl<T, O, E, H> Drop for Worker<T, O, E, H> {
         let items = self.lane().orphan();
         if items > 0 {
             let (name, lane) = (&*self.lanes.name, self.index);
-            tracing::error!(
-                name,
-                lane,
-                items,
-                "lane ended with items unhandled: call `shutdown` before the runtime ends"
-            );
+            contained(|| {
+                tracing::error!(
+                    name,
+                    lane,
+                    items,
+                    "lane ended with items unhandled: call `shutdown` before the runtime ends"
+                )
+            });
         }
     }
-}
-
-/// Awaits `future`, or gives the message of its panic.
-async fn catch_panic<F: Future>(future: F) -> Result<F::Output, Arc<str>> {
-    let mut future = pin!(future);
-    // Unwind safety: a future that panicked is not polled again.
-    poll_fn(|cx| match catch(|| future.as_mut().poll(cx)) {
-        Ok(poll) => poll.map(Ok),
-        Err(message) => Poll::Ready(Err(message)),
-    })
-    .await
-}
-
-fn catch<R>(step: impl FnOnce() -> R) -> Result<R, Arc<str>> {
-    panic::catch_unwind(AssertUnwindSafe(step)).map_err(|payload| panic_message(&*payload).into())
 }
 
 fn describe(failure: &impl Display) -> String {
     catch(|| failure.to_string())
         .unwrap_or_else(|message| format!("the error's `Display` panicked: {message}"))
-}
-
-fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let formatted = || payload.downcast_ref::<String>().map(String::as_str);
-    let literal = payload.downcast_ref::<&str>().copied();
-    literal.or_else(formatted).unwrap_or("(not a string)")
 }

@@ -4,11 +4,13 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 use std::{mem, ptr};
 
+use foldhash::fast::SeedableRandomState;
 use hashbrown::HashTable;
 
 use super::Request;
-use crate::collapser::{Erased, Function};
-use crate::part::{Part, StoredParts};
+use crate::erased::Erased;
+use crate::erased::{Part, StoredParts};
+use crate::observe::Telemetry;
 
 const CAPACITY: usize = 10_000;
 
@@ -18,7 +20,7 @@ pub(super) struct Cache {
     /// How many of the entries have an answer.
     answers: usize,
     /// Added to the functions' stats at the end, so that a hit writes nothing that is shared.
-    hits: Vec<(&'static Function, u64)>,
+    hits: Vec<(&'static Telemetry, u64)>,
 }
 
 /// Made at the first miss, since only a call's borrowed parts can be compared with stored ones. A
@@ -32,13 +34,13 @@ struct Entry {
 
 struct Question {
     hash: u64,
-    function: &'static Function,
+    function: &'static Telemetry,
     /// The scope, then the key.
     parts: StoredParts,
 }
 
 impl Cache {
-    fn count_hit(&mut self, function: &'static Function) {
+    fn count_hit(&mut self, function: &'static Telemetry) {
         match self
             .hits
             .iter_mut()
@@ -53,7 +55,7 @@ impl Cache {
 impl Drop for Cache {
     fn drop(&mut self) {
         for (function, hits) in &self.hits {
-            function.telemetry.cache_hits(*hits);
+            function.count_cache_hits(*hits);
         }
     }
 }
@@ -77,15 +79,16 @@ pub(crate) enum Lookup {
     Miss(Box<CacheMiss>),
 }
 
-/// `None` outside a request scope.
+/// `None` outside a request scope. A function is known by the telemetry that counts its hits.
 pub(crate) fn look_up(
-    function: &'static Function,
+    function: &'static Telemetry,
+    hasher: &SeedableRandomState,
     scope: &[&dyn Part],
     key: &dyn Part,
 ) -> Option<Lookup> {
     let request = Request::current()?;
     let parts: smallvec::SmallVec<[&dyn Part; 4]> = scope.iter().copied().chain([key]).collect();
-    let mut hasher = function.hasher.build_hasher();
+    let mut hasher = hasher.build_hasher();
     parts.iter().for_each(|part| part.hash_into(&mut hasher));
     let hash = hasher.finish();
 

@@ -49,8 +49,8 @@ pub(crate) use self::cache::{CacheMiss, CacheReads, Lookup, look_up};
 #[cfg(feature = "tower")]
 pub use self::layer::{RequestScopeLayer, RequestScopeService};
 use crate::Scope;
-use crate::collapser::is_inside_a_batch;
-use crate::sync::Mutex;
+use crate::rt::Mutex;
+use crate::rt::reentry::is_inside_a_batch;
 
 tokio::task_local! {
     static CURRENT: Option<Arc<Request>>;

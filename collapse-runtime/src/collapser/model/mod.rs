@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use self::world::{Task, World, check, spawn};
 use super::Cause;
-use super::runtime::{advance, pending_timers};
 use crate::Settings;
+use crate::rt::{advance, pending_timers};
 
 const WATCH: Duration = Duration::from_millis(15);
 

@@ -6,11 +6,11 @@ use std::task::{Context, Poll, Wake, Waker};
 use loom::sync::Condvar;
 
 use crate::collapser::caller::Caller;
-use crate::collapser::runtime::{self, Runtime};
 use crate::collapser::{Cause, Fetch, Function, Options, Outcome, Report, Sent, unerase};
-use crate::part::Compared;
-use crate::settings::Settings;
-use crate::sync::Mutex;
+use crate::config::Settings;
+use crate::erased::Compared;
+use crate::rt::Mutex;
+use crate::rt::{self, Runtime};
 
 /// A key, and how many writes the backend had seen when it was asked for it.
 pub(super) type Answer = (u32, u32);
@@ -28,13 +28,13 @@ pub(super) fn check(settings: Settings, model: fn(&World)) {
         let run = move || {
             let function = Box::leak(Box::new(Function::new("model", options)));
             let backend = Arc::default();
-            runtime::now();
+            rt::now();
             model(&World { function, backend });
             assert!(
                 function.groups.to_vec().is_empty(),
                 "a scope is left in the map"
             );
-            assert_eq!(runtime::pending_timers(), 0, "a timer is left");
+            assert_eq!(rt::pending_timers(), 0, "a timer is left");
         };
         spawn(run).join().unwrap();
     });
@@ -177,7 +177,7 @@ impl Drop for Task {
 /// Loom reorders only steps that touch the same loom object, and it cannot see the DashMap or the
 /// `OnceLock` that a step may begin with. Every decision reads the clock, so this conflicts with all.
 fn expose_to_reordering() {
-    runtime::now();
+    rt::now();
 }
 
 #[derive(Default)]

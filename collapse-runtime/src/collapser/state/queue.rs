@@ -15,8 +15,8 @@ use crate::collapser::batch::{Batch, Ending};
 use crate::collapser::gate::Permit;
 use crate::collapser::group::Group;
 use crate::collapser::keys::{KeyHash, KeySet, NewKey};
-use crate::collapser::runtime::{self, Timer};
 use crate::collapser::{Cause, Outcome, Slot};
+use crate::rt::{self, Timer};
 
 #[derive(Default)]
 pub(in crate::collapser) struct Queue {
@@ -74,7 +74,7 @@ impl Queue {
     ) -> (&Arc<Batch>, Seat) {
         let (id, slot) = self.find_sealed(hash, key).unwrap_or_else(|| {
             let (id, keys) = match &mut self.open {
-                Some(open) if !self.batches[open.0].is_stale(runtime::now) => open,
+                Some(open) if !self.batches[open.0].is_stale(rt::now) => open,
                 _ => self.open_batch(group, key, effects),
             };
             (*id, keys.find_or_insert(hash, key))
@@ -103,7 +103,7 @@ impl Queue {
         let period = self.period(id);
         let schedule = &mut self.batches[id];
         if schedule.batch.keys.get().is_none() && schedule.is_full() {
-            schedule.fill(waiter, runtime::now());
+            schedule.fill(waiter, rt::now());
             let may_queue = schedule.batch.limits.max_concurrent_batches.is_some();
             self.seal(id, may_queue);
             Arrival::Poll
@@ -142,7 +142,7 @@ impl Queue {
             self.set_alarm(stale, effects);
         }
         let (limits, capacity) = (group.function.limits(), group.function.take_size_hint());
-        let (entry, now) = (self.batches.vacant_entry(), runtime::now());
+        let (entry, now) = (self.batches.vacant_entry(), rt::now());
         let id = entry.key();
         let batch = Arc::new(Batch::new(Arc::clone(group), id, limits, now));
         entry.insert(Box::new(Schedule::new(batch, now, capacity)));

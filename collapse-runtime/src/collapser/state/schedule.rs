@@ -10,10 +10,10 @@ use super::demand::Demand;
 use super::timing::{self, MAX_ATTEMPTS, MAX_GATHER, NOMINEE_PATIENCE};
 use super::waiters::{WaiterId, Waiters};
 use super::{Effect, Effects, Step};
-use crate::collapser::alarm::Alarm;
 use crate::collapser::batch::Batch;
 use crate::collapser::gate::Permit;
 use crate::collapser::{Cause, Slot};
+use crate::rt::Alarm;
 
 pub(in crate::collapser) struct Schedule {
     pub(in crate::collapser) batch: Arc<Batch>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::settings::Limits;
+use crate::config::Limits;
 
 /// How long a batch may keep yielding while callers keep joining.
 pub(super) const MAX_GATHER: Duration = Duration::from_millis(1);

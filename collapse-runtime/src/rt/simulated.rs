@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sync::Mutex;
+use super::lock::Mutex;
 
 struct Clock {
     now: Instant,

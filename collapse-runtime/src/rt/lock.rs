@@ -7,8 +7,6 @@ use loom::sync as provider;
 #[cfg(not(all(test, collapse_loom)))]
 use std::sync as provider;
 
-pub(crate) use provider::MutexGuard;
-
 /// A mutex without poisoning. The only user code that runs under one is a comparison, made before
 /// anything is changed, so a panic leaves the state whole.
 #[derive(Debug, Default)]
@@ -19,7 +17,7 @@ impl<T> Mutex<T> {
         Self(provider::Mutex::new(value))
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+    pub(crate) fn lock(&self) -> provider::MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use super::Settings;
+use super::values::Settings;
 
 pub(crate) const DEFAULT_MAX_WAIT_MS: u64 = 500;
 const DEFAULT_MAX_BATCH_SIZE: usize = 500;
@@ -44,7 +44,7 @@ impl LiveSettings {
         live
     }
 
-    pub(super) fn store(&self, settings: &Settings) {
+    pub(crate) fn store(&self, settings: &Settings) {
         let max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS);
         let size = settings.max_batch_size.unwrap_or(DEFAULT_MAX_BATCH_SIZE);
         let batches = settings.max_concurrent_batches.unwrap_or(UNLIMITED);

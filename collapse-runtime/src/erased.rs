@@ -1,13 +1,25 @@
-//! The values that calls must agree on, compared without being copied.
+//! The user's keys, values and scopes, without their types.
+//!
+//! The engines see only these, so that they are compiled once and not for every annotated function.
+//! [`crate::codegen`] puts the types back.
 
+use std::any::Any;
 use std::borrow::Borrow;
 use std::hash::Hash;
 
 use foldhash::fast::FoldHasher;
 
-use crate::collapser::{Erased, unerase};
+pub(crate) type Erased = dyn Any + Send + Sync;
 
-/// A borrowed identity, argument, `scope` or `partition_by` value.
+/// Puts the type back on an erased value.
+pub(crate) fn unerase<T: 'static>(value: &Erased) -> &T {
+    value.downcast_ref().expect(ONE_TYPE)
+}
+
+pub(crate) const ONE_TYPE: &str = "each instantiation of a function has its own state";
+
+/// One of the values that calls must agree on to share a batch: an identity, an argument, `scope` or
+/// `partition_by`. It is borrowed, so that a call compares it without making a copy.
 pub trait Part {
     fn hash_into(&self, hasher: &mut FoldHasher<'_>);
     fn equals(&self, stored: &Erased) -> bool;

@@ -5,22 +5,22 @@
 
 use tokio::time::Instant;
 
-use super::runtime::Timer;
+use super::provider::Timer;
 
 #[derive(Default)]
-pub(super) struct Alarm {
+pub(crate) struct Alarm {
     /// When the state next wants to be looked at. `timer` may lag behind this.
     due: Option<Instant>,
     timer: Option<(Instant, Timer)>,
 }
 
 /// The alarm's runtime has shut down, so it will never ring again.
-pub(super) struct RuntimeGone;
+pub(crate) struct RuntimeGone;
 
 impl Alarm {
     /// Whether a timer must be started for `at`. An alarm only moves earlier: ringing too soon
     /// costs a look at the state, which then sets it again.
-    pub(super) fn advance_to(&mut self, at: Instant) -> bool {
+    pub(crate) fn advance_to(&mut self, at: Instant) -> bool {
         let is_earlier = self.due.is_none_or(|due| at < due);
         if is_earlier {
             self.due = Some(at);
@@ -29,7 +29,7 @@ impl Alarm {
     }
 
     /// Keeps `timer` if it is still the one wanted. Gives back a timer to drop outside the lock.
-    pub(super) fn install(&mut self, at: Instant, timer: Timer) -> Option<Timer> {
+    pub(crate) fn install(&mut self, at: Instant, timer: Timer) -> Option<Timer> {
         if self.due != Some(at) {
             return Some(timer);
         }
@@ -37,7 +37,7 @@ impl Alarm {
     }
 
     /// Notes that a timer fired, or that the one for `unstarted` could not be started.
-    pub(super) fn ring(
+    pub(crate) fn ring(
         &mut self,
         now: Instant,
         unstarted: Option<Instant>,
@@ -52,7 +52,7 @@ impl Alarm {
     }
 
     /// Gives back the timer, to drop outside the lock.
-    pub(super) fn clear(&mut self) -> Option<Timer> {
+    pub(crate) fn clear(&mut self) -> Option<Timer> {
         self.due = None;
         self.timer.take().map(|(_, timer)| timer)
     }

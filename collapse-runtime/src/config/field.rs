@@ -20,6 +20,7 @@ named!(
     window_ms,
     max_wait_ms,
     max_batch_size,
+    max_batch_weight,
     max_concurrent_batches,
     max_concurrent_fallbacks
 );

@@ -1,34 +1,10 @@
-//! Tune or switch off collapsing while the program runs.
-//!
-//! Each setting is taken from the first of these that has it: the [`Settings`] applied to the
-//! function's name, the attribute, the process-wide defaults, the built-in default. A batch keeps
-//! the settings that it opened with.
-//!
-//! Should a `window_ms` from one of these meet a `max_wait_ms` from another that is no longer than
-//! it, the window is cut to half the wait, and a warning is logged.
-//!
-//! ```
-//! use collapse_runtime::{Settings, settings};
-//!
-//! Settings::new().max_wait_ms(200).apply_as_defaults()?;
-//! Settings::new().enabled(false).apply_to("users.fetch")?;
-//!
-//! // No function of that name has been called yet: perhaps it is misspelt.
-//! assert_eq!(settings::unmatched_names(), ["users.fetch"]);
-//! # Ok::<(), settings::SettingsError>(())
-//! ```
-
-#[cfg(feature = "serde")]
-mod field;
-mod live;
-mod registry;
+//! The settings as users write them.
 
 use std::collections::BTreeMap;
 use std::{error, fmt};
 
-pub(crate) use self::live::{DEFAULT_MAX_WAIT_MS, Limits, LiveSettings};
-pub use self::registry::unmatched_names;
-pub(crate) use self::registry::{functions, register};
+#[cfg(feature = "serde")]
+use super::field;
 
 /// Overrides for one function, or defaults for all. A field left `None` overrides nothing.
 ///
@@ -53,6 +29,9 @@ pub struct Settings {
     /// The most distinct keys in a batch.
     #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_batch_size"))]
     pub max_batch_size: Option<usize>,
+    /// The most that a batch's distinct keys may weigh. It has effect only with `weight`.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_batch_weight"))]
+    pub max_batch_weight: Option<usize>,
     /// The most batches running at once.
     #[cfg_attr(
         feature = "serde",
@@ -85,6 +64,7 @@ impl Settings {
             window_ms: None,
             max_wait_ms: None,
             max_batch_size: None,
+            max_batch_weight: None,
             max_concurrent_batches: None,
             max_concurrent_fallbacks: None,
         }
@@ -95,28 +75,10 @@ impl Settings {
         window_ms: u64,
         max_wait_ms: u64,
         max_batch_size: usize,
+        max_batch_weight: usize,
         max_concurrent_batches: usize,
         max_concurrent_fallbacks: usize
     );
-
-    /// Replaces the settings of the functions called `name`, whether or not they have run yet.
-    ///
-    /// # Errors
-    ///
-    /// If a value is invalid. The old settings stay in force.
-    pub fn apply_to(self, name: impl Into<String>) -> Result<(), SettingsError> {
-        let name = name.into();
-        registry::reconfigure(|config| config.functions.extend([(name, self)]))
-    }
-
-    /// Replaces all the process-wide defaults, including those that `self` leaves `None`.
-    ///
-    /// # Errors
-    ///
-    /// If a value is invalid. The old settings stay in force.
-    pub fn apply_as_defaults(self) -> Result<(), SettingsError> {
-        registry::reconfigure(|config| config.defaults = self)
-    }
 
     /// What is wrong with these settings, given the `max_wait_ms` that holds if they have none.
     pub(crate) const fn problem(&self, other_max_wait_ms: u64) -> Option<&'static str> {
@@ -128,6 +90,8 @@ impl Settings {
             "`max_wait_ms` must be at least 1"
         } else if matches!(self.max_batch_size, Some(0)) {
             "`max_batch_size` must be at least 1"
+        } else if matches!(self.max_batch_weight, Some(0)) {
+            "`max_batch_weight` must be at least 1"
         } else if matches!(self.max_concurrent_batches, Some(0)) {
             "`max_concurrent_batches` must be at least 1"
         } else if matches!(self.max_concurrent_fallbacks, Some(0)) {
@@ -140,12 +104,13 @@ impl Settings {
     }
 
     /// These settings, with the gaps filled from `lower`.
-    fn or(&self, lower: &Self) -> Self {
+    pub(super) fn or(&self, lower: &Self) -> Self {
         Self {
             enabled: self.enabled.or(lower.enabled),
             window_ms: self.window_ms.or(lower.window_ms),
             max_wait_ms: self.max_wait_ms.or(lower.max_wait_ms),
             max_batch_size: self.max_batch_size.or(lower.max_batch_size),
+            max_batch_weight: self.max_batch_weight.or(lower.max_batch_weight),
             max_concurrent_batches: self.max_concurrent_batches.or(lower.max_concurrent_batches),
             max_concurrent_fallbacks: self
                 .max_concurrent_fallbacks
@@ -167,23 +132,12 @@ pub struct Config {
     pub functions: BTreeMap<String, Settings>,
 }
 
-impl Config {
-    /// Replaces everything applied before, so that an entry deleted from a file stops applying.
-    ///
-    /// # Errors
-    ///
-    /// If any value is invalid. Then nothing changes.
-    pub fn apply(self) -> Result<(), SettingsError> {
-        registry::reconfigure(|config| *config = self)
-    }
-}
-
 /// Settings were refused. The message names the function and the field.
 #[derive(Clone, Debug)]
 pub struct SettingsError {
     /// `None` for the process-wide defaults.
-    name: Option<String>,
-    problem: &'static str,
+    pub(super) name: Option<String>,
+    pub(super) problem: &'static str,
 }
 
 impl fmt::Display for SettingsError {

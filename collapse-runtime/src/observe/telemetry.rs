@@ -1,0 +1,151 @@
+//! One annotated function's counters, series and logs.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::contained::contained;
+use super::meter::Meter;
+use super::span::{ContainedSpan, TARGET};
+use super::stats::FunctionStats;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Counter {
+    Calls,
+    MergedCalls,
+    Batches,
+    Keys,
+    FailedBatches,
+    Restarts,
+    CacheHits,
+}
+
+/// Indexed by [`Counter`].
+const SERIES: [&str; 7] = [
+    "collapse_calls_total",
+    "collapse_merged_calls_total",
+    "collapse_batches_total",
+    "collapse_keys_total",
+    "collapse_failed_batches_total",
+    "collapse_restarts_total",
+    "collapse_cache_hits_total",
+];
+
+/// Why a caller falls back to the body.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cause {
+    Timeout,
+    Error,
+    Panic,
+    /// The batch lost its runner too often.
+    Abandoned,
+    Missing,
+    /// The batch gave two rows for the key.
+    Duplicate,
+}
+
+/// Indexed by [`Cause`].
+const CAUSES: [&str; 6] = [
+    "timeout",
+    "error",
+    "panic",
+    "abandoned",
+    "missing",
+    "duplicate",
+];
+
+const FALLBACKS: &str = "collapse_fallbacks_total";
+
+/// On cache lines of its own: every call reads the fields around it.
+#[derive(Default)]
+#[repr(align(128))]
+struct Totals {
+    counters: [AtomicU64; SERIES.len()],
+    fallbacks: [AtomicU64; CAUSES.len()],
+}
+
+pub(crate) struct Telemetry {
+    meter: Meter,
+    totals: Totals,
+}
+
+impl Telemetry {
+    pub(crate) fn new(name: &str) -> Self {
+        let (meter, totals) = (Meter::new(name.into()), Totals::default());
+        for series in SERIES {
+            meter.count(series, 0);
+        }
+        for cause in CAUSES {
+            meter.count_by_cause(FALLBACKS, cause, 0);
+        }
+        let telemetry = Self { meter, totals };
+        telemetry.move_queue_depth(0);
+        telemetry
+    }
+
+    #[inline]
+    pub(crate) fn name(&self) -> &str {
+        self.meter.name()
+    }
+
+    pub(crate) fn count(&self, counter: Counter, by: u64) {
+        if by > 0 {
+            self.totals.counters[counter as usize].fetch_add(by, Relaxed);
+            self.meter.count(SERIES[counter as usize], by);
+        }
+    }
+
+    /// A batch of `keys` has ended, which `waited` to start and then `ran`.
+    pub(crate) fn count_batch(&self, keys: usize, waited: Duration, ran: Duration) {
+        self.count(Counter::Batches, 1);
+        self.count(Counter::Keys, keys as u64);
+        let meter = &self.meter;
+        meter.record("collapse_batch_size", keys as f64);
+        meter.record("collapse_queue_wait_seconds", waited.as_secs_f64());
+        meter.record("collapse_batch_duration_seconds", ran.as_secs_f64());
+    }
+
+    pub(crate) fn count_fallbacks(&self, cause: Cause, calls: u64) {
+        self.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
+        self.meter
+            .count_by_cause(FALLBACKS, CAUSES[cause as usize], calls);
+    }
+
+    pub(crate) fn count_cache_hits(&self, hits: u64) {
+        self.count(Counter::Calls, hits);
+        self.count(Counter::CacheHits, hits);
+    }
+
+    pub(crate) fn move_queue_depth(&self, by: isize) {
+        self.meter.move_gauge("collapse_queue_depth", by as f64);
+    }
+
+    pub(crate) fn log_failed_batch(&self, span: Option<&ContainedSpan>, cause: &str) {
+        let (span, name) = (span.and_then(ContainedSpan::id), self.name());
+        contained(|| tracing::warn!(target: TARGET, parent: span, name, cause, "batch failed"));
+    }
+
+    /// Tells the user of something to change. The caller sees to it that this is said only once.
+    #[allow(dead_code, reason = "its first callers are on their way")]
+    pub(crate) fn advise(&self, advice: &str) {
+        contained(|| tracing::warn!(target: TARGET, name = self.name(), "{advice}"));
+    }
+
+    pub(crate) fn add_to(&self, stats: &mut FunctionStats) {
+        let total = |counter: Counter| self.totals.counters[counter as usize].load(Relaxed);
+        stats.calls += total(Counter::Calls);
+        stats.merged_calls += total(Counter::MergedCalls);
+        stats.batches += total(Counter::Batches);
+        stats.keys += total(Counter::Keys);
+        stats.failed_batches += total(Counter::FailedBatches);
+        stats.restarts += total(Counter::Restarts);
+        stats.cache_hits += total(Counter::CacheHits);
+        let fallbacks = |cause: Cause| self.totals.fallbacks[cause as usize].load(Relaxed);
+        stats.fallbacks.timeout += fallbacks(Cause::Timeout);
+        stats.fallbacks.error += fallbacks(Cause::Error);
+        stats.fallbacks.panic += fallbacks(Cause::Panic);
+        stats.fallbacks.abandoned += fallbacks(Cause::Abandoned);
+        stats.fallbacks.missing += fallbacks(Cause::Missing);
+        stats.fallbacks.duplicate += fallbacks(Cause::Duplicate);
+    }
+}

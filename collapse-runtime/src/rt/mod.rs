@@ -1,0 +1,15 @@
+//! All that the engines ask of the platform: a lock, a clock, timers, the scheduler and unwinding.
+//!
+//! The model checker stands in for the first four, so nothing else has a second version for it.
+
+mod alarm;
+mod lock;
+#[cfg_attr(all(test, collapse_loom), path = "simulated.rs")]
+#[cfg_attr(not(all(test, collapse_loom)), path = "tokio.rs")]
+mod provider;
+pub(crate) mod reentry;
+pub(crate) mod unwind;
+
+pub(crate) use self::alarm::Alarm;
+pub(crate) use self::lock::Mutex;
+pub(crate) use self::provider::*;
