@@ -111,7 +111,7 @@ for program in nginx psql; do
 done
 [[ $query_ms =~ ^[0-9]+$ ]] || fail "QUERY_MS must be a whole number"
 [[ $port =~ ^[0-9]+$ ]] || fail "PORT must be a whole number"
-cargo build --manifest-path "$root/examples/Cargo.toml" --release --example service --example load
+cargo build --manifest-path "$root/Cargo.toml" --release --example service --example load
 # nginx holds two sockets for each client.
 ulimit -n 4096
 

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use indicatif::ProgressBar;
 use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval_at};
 
 use crate::model::Product;
+
+const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
 
 /// The timings of a replay in which every answer was right.
 #[derive(Debug)]
@@ -37,7 +39,7 @@ impl Timings {
 
 /// Looks up every key. Each client is a task that takes the next key when it has its last answer.
 ///
-/// It stops at the first error or wrong answer.
+/// It stops at the first error or wrong answer. A long replay reports its progress on standard error.
 pub async fn replay<F, E>(
     keys: &[i64],
     clients: NonZeroUsize,
@@ -50,13 +52,12 @@ where
     ensure!(!keys.is_empty(), "there are no keys to replay");
     let keys = Arc::<[i64]>::from(keys);
     let next = Arc::new(AtomicUsize::new(0));
-    let progress = ProgressBar::new(keys.len() as u64);
+    let clients = clients.get().min(keys.len());
     let started = Instant::now();
 
     let mut tasks = JoinSet::new();
-    for _ in 0..clients.get().min(keys.len()) {
+    for _ in 0..clients {
         let (keys, next, look_up) = (keys.clone(), next.clone(), look_up.clone());
-        let progress = progress.clone();
         tasks.spawn(async move {
             let mut latencies = Vec::new();
             while let Some(&id) = keys.get(next.fetch_add(1, Relaxed)) {
@@ -67,18 +68,26 @@ where
                     id,
                     answer.with_context(|| format!("cannot look up key {id}"))?,
                 )?;
-                progress.inc(1);
             }
             anyhow::Ok(latencies)
         });
     }
 
     let mut latencies = Vec::with_capacity(keys.len());
-    while let Some(client) = tasks.join_next().await {
-        latencies.extend(client??);
+    let mut progress = interval_at((started + PROGRESS_PERIOD).into(), PROGRESS_PERIOD);
+    progress.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    while !tasks.is_empty() {
+        tokio::select! {
+            Some(client) = tasks.join_next() => latencies.extend(client??),
+            _ = progress.tick() => {
+                // A client advances `next` once at its start, and once after each answer.
+                let answered = next.load(Relaxed).saturating_sub(clients);
+                let (calls, seconds) = (keys.len(), started.elapsed().as_secs());
+                eprintln!("      {answered} of {calls} calls answered after {seconds} s");
+            }
+        }
     }
     let elapsed = started.elapsed();
-    progress.finish_and_clear();
     latencies.sort_unstable();
     Ok(Timings { elapsed, latencies })
 }

@@ -139,7 +139,7 @@ fn batches_of(size: usize) -> String {
 
 #[tokio::test]
 async fn only_the_seeded_products_are_found() {
-    let service = Service::start(include_str!("../service/settings.toml"), &[]).await;
+    let service = Service::start(include_str!("../settings.toml"), &[]).await;
 
     service.gets_products(&[0, 20_483]).await;
     for id in ["20484", "-1", "99999999999999999999", "hat"] {

@@ -1,6 +1,6 @@
 //! The `service` example as a binary: Cargo builds binaries for a test, but not examples.
 
-#[path = "../../service/main.rs"]
+#[path = "../../main.rs"]
 mod service;
 
 fn main() -> anyhow::Result<()> {
