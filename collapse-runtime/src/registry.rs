@@ -1,9 +1,13 @@
 //! The functions called so far, the live Flushers, and the settings applied to them.
 
+use std::collections::BTreeSet;
+use std::mem;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::config::{Config, DEFAULT_MAX_WAIT_MS, LiveSettings, Settings, SettingsError};
-use crate::observe::{FlusherStats, FunctionStats, contained};
+use crate::config::{
+    Config, LiveSettings, Settings, SettingsError, log_changes, misspelt, warn_of_cut_window,
+};
+use crate::observe::{FlusherStats, FunctionStats};
 
 /// An annotated function, whichever attribute it has.
 pub(crate) trait Function: Sync {
@@ -25,6 +29,8 @@ struct Registry {
     config: Config,
     functions: Vec<&'static dyn Function>,
     flushers: Vec<Weak<dyn Flusher>>,
+    /// `None` until the program has said which functions it has.
+    declared_functions: Option<BTreeSet<String>>,
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
@@ -38,7 +44,7 @@ pub(crate) fn add_function(function: &'static dyn Function) {
     function.live_settings().store(&settings);
     registry.functions.push(function);
     drop(registry);
-    warn_of_cut_window(function, &settings);
+    warn_of_cut_window(function.name(), &settings);
 }
 
 pub(crate) fn add_flusher(flusher: &Arc<impl Flusher + 'static>) {
@@ -62,7 +68,8 @@ pub(crate) fn flusher_stats() -> Vec<FlusherStats> {
 
 /// The names that have settings but match no function called so far, in order.
 ///
-/// A function is first seen when it is first called, so ask once the service is warm.
+/// A function is first seen when it is first called, so these may be spelt right. To hear only of
+/// those that are not, use [`declare_functions`](crate::settings::declare_functions).
 #[must_use]
 pub fn unmatched_names() -> Vec<String> {
     let Registry {
@@ -75,6 +82,25 @@ pub fn unmatched_names() -> Vec<String> {
         .filter(is_unmatched)
         .cloned()
         .collect()
+}
+
+pub(crate) fn declare_functions(names: Vec<String>) {
+    let declared = &mut registry().declared_functions;
+    declared.get_or_insert_default().extend(names);
+}
+
+/// Warns of each name that has settings and is wanted, but that the program is known not to have.
+pub(crate) fn warn_of_misspelt_names(is_wanted: impl Fn(&str) -> bool) {
+    let registry = registry();
+    let Some(declared) = &registry.declared_functions else {
+        return;
+    };
+    let called = registry.functions.iter().map(|function| function.name());
+    let real = Vec::from_iter(declared.iter().map(String::as_str).chain(called));
+    let names = registry.config.functions.keys();
+    let found = misspelt("function", names.filter(|name| is_wanted(name)), &real);
+    drop(registry);
+    found.iter().for_each(|misspelt| misspelt.warn());
 }
 
 pub(crate) fn reconfigure(change: impl FnOnce(&mut Config)) -> Result<(), SettingsError> {
@@ -94,27 +120,13 @@ pub(crate) fn reconfigure(change: impl FnOnce(&mut Config)) -> Result<(), Settin
             changed.push((function, settings));
         }
     }
-    registry.config = config;
+    let old = mem::replace(&mut registry.config, config.clone());
     drop(registry);
+    log_changes(&old, &config);
     for (function, settings) in changed {
-        warn_of_cut_window(function, &settings);
+        warn_of_cut_window(function.name(), &settings);
     }
     Ok(())
-}
-
-/// Each layer is valid alone, so only the window and the wait can be at odds.
-fn warn_of_cut_window(function: &dyn Function, settings: &Settings) {
-    if settings.problem(DEFAULT_MAX_WAIT_MS).is_some() {
-        contained(|| {
-            tracing::warn!(
-                target: "collapse_runtime::settings",
-                name = function.name(),
-                window_ms = settings.window_ms,
-                max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS),
-                "`window_ms` is not less than `max_wait_ms`; using half of `max_wait_ms`",
-            )
-        });
-    }
 }
 
 fn resolve(config: &Config, function: &dyn Function) -> Settings {

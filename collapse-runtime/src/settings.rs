@@ -4,23 +4,34 @@
 //! function's name, the attribute, the process-wide defaults, the built-in default. A batch keeps
 //! the settings that it opened with.
 //!
-//! Should a `window_ms` from one of these meet a `max_wait_ms` from another that is no longer than
-//! it, the window is cut to half the wait, and a warning is logged.
+//! Each value that changes is logged. A `window_ms` that would leave its batch no time before
+//! `max_wait_ms` is cut, with a warning.
 //!
 //! ```
 //! use collapse_runtime::{Settings, settings};
 //!
+//! // From here on, settings for any other name are logged as misspelt.
+//! settings::declare_functions(["users.fetch", "orders.fetch"]);
+//!
 //! Settings::new().max_wait_ms(200).apply_as_defaults()?;
 //! Settings::new().enabled(false).apply_to("users.fetch")?;
-//!
-//! // No function of that name has been called yet: perhaps it is misspelt.
-//! assert_eq!(settings::unmatched_names(), ["users.fetch"]);
 //! # Ok::<(), settings::SettingsError>(())
 //! ```
 
 pub use crate::config::{Config, Settings, SettingsError};
 use crate::registry;
 pub use crate::registry::unmatched_names;
+
+/// Says which functions the program has, so that a misspelt name can be told from that of a
+/// function that has not been called yet.
+///
+/// From then on, settings for a name that is neither declared nor called are logged at `WARN`, with
+/// the nearest real name. That includes settings that were applied before. Each call adds to the
+/// names.
+pub fn declare_functions(names: impl IntoIterator<Item = impl Into<String>>) {
+    registry::declare_functions(names.into_iter().map(Into::into).collect());
+    registry::warn_of_misspelt_names(|_| true);
+}
 
 impl Settings {
     /// Replaces the settings of the functions called `name`, whether or not they have run yet.
@@ -30,7 +41,9 @@ impl Settings {
     /// If a value is invalid. The old settings stay in force.
     pub fn apply_to(self, name: impl Into<String>) -> Result<(), SettingsError> {
         let name = name.into();
-        registry::reconfigure(|config| config.functions.extend([(name, self)]))
+        registry::reconfigure(|config| config.functions.extend([(name.clone(), self)]))?;
+        registry::warn_of_misspelt_names(|other| other == name);
+        Ok(())
     }
 
     /// Replaces all the process-wide defaults, including those that `self` leaves `None`.
@@ -50,6 +63,8 @@ impl Config {
     ///
     /// If any value is invalid. Then nothing changes.
     pub fn apply(self) -> Result<(), SettingsError> {
-        registry::reconfigure(|config| *config = self)
+        registry::reconfigure(|config| *config = self)?;
+        registry::warn_of_misspelt_names(|_| true);
+        Ok(())
     }
 }

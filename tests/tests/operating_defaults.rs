@@ -7,7 +7,7 @@ use collapse_runtime::Settings;
 use collapse_runtime::settings::{Config, SettingsError, unmatched_names};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::support::tracing::warnings;
+use crate::support::tracing::{entries, warnings};
 use crate::support::{Backend, Fault, LATENCY, ask, collapsed, ms};
 
 async fn take_turn() -> MutexGuard<'static, ()> {
@@ -119,4 +119,77 @@ async fn a_short_default_wait_cuts_an_attributes_window_with_a_warning() {
         panic!("{:?}", warnings())
     };
     assert_eq!(warning.fields["name"], "windowed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_window_that_clashes_with_the_wait_never_blocks_the_off_switch() {
+    collapsed!(get, name = "product");
+    collapsed!(other, name = "other.product");
+    let (backend, _turn) = (Backend::new(), take_turn().await);
+    load("[functions.product]\nwindow_ms = 600").unwrap();
+    ask([0], |id| get(&backend, id)).await;
+    ask([0], |id| other(&backend, id)).await;
+    backend.batches();
+
+    for (file, is_on) in [
+        (
+            "functions.product = { window_ms = 600, enabled = false }",
+            false,
+        ),
+        (
+            "functions.product = { window_ms = 700, enabled = false }",
+            false,
+        ),
+        (
+            "functions.product = { window_ms = 700, max_batch_size = 9 }",
+            true,
+        ),
+        (
+            "defaults.enabled = false\nfunctions.product.window_ms = 800",
+            false,
+        ),
+        ("", true),
+        (
+            "[functions]\nproduct.enabled = false\n'other.product'.window_ms = 600",
+            false,
+        ),
+    ] {
+        load(file).unwrap();
+        ask([1], |id| get(&backend, id)).await;
+        let ran = (backend.batches().len(), backend.bodies().len());
+        assert_eq!(ran, if is_on { (1, 0) } else { (0, 1) }, "{file}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_value_that_changes_is_logged_once() {
+    let (_backend, _turn) = (Backend::new(), take_turn().await);
+    let changes_of = |file: &str| {
+        let before = entries().len();
+        _ = load(file);
+        let logged = entries().into_iter().skip(before);
+        let logged = logged.filter(|it| it.fields["message"] == "setting changed");
+        let fields = ["table", "setting", "from", "to"];
+        Vec::from_iter(logged.map(|it| fields.map(|field| &*it.fields[field]).join(" ")))
+    };
+    let file = "defaults.max_wait_ms = 90\nfunctions.logged = { enabled = false, window_ms = 5 }";
+    assert_eq!(
+        changes_of(file),
+        [
+            "defaults max_wait_ms unset 90",
+            "functions.logged enabled unset false",
+            "functions.logged window_ms unset 5",
+        ]
+    );
+    assert_eq!(changes_of(file), [""; 0]);
+    assert_eq!(changes_of("defaults.max_batch_size = 0"), [""; 0]);
+    // A file that is caught half-written.
+    assert_eq!(
+        changes_of("defaults.max_wait_ms = 9"),
+        [
+            "defaults max_wait_ms 90 9",
+            "functions.logged enabled false unset",
+            "functions.logged window_ms 5 unset",
+        ]
+    );
 }

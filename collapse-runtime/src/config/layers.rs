@@ -1,7 +1,7 @@
 //! Which of several settings wins, and which combinations are refused.
 
 use super::live::DEFAULT_MAX_WAIT_MS;
-use super::values::{Config, Settings, SettingsError};
+use super::values::{Config, Settings, SettingsError, Table};
 
 impl Config {
     /// The settings in force for a function called `name`, whose attribute has `written`.
@@ -23,25 +23,42 @@ impl Config {
         old: &Self,
         known: &[(&str, &Settings)],
     ) -> Result<(), SettingsError> {
-        let refuse = |name: Option<&String>, problem: Option<&'static str>| {
-            let name = name.cloned();
+        let refuse = |name: Option<&str>, problem: Option<&'static str>| {
+            let name = name.map(str::to_owned);
             problem.map_or(Ok(()), |problem| Err(SettingsError { name, problem }))
         };
         refuse(None, self.defaults.problem(DEFAULT_MAX_WAIT_MS))?;
-        // An entry that is already in force must not block other changes, least of all a switch-off.
-        let is_new =
-            |(name, settings): &(&String, &Settings)| old.functions.get(*name) != Some(settings);
-        for (name, settings) in self.functions.iter().filter(is_new) {
+        for (name, settings) in &self.functions {
             // Until the function has been called, its attribute's `max_wait_ms` could be anything.
             refuse(Some(name), settings.problem(u64::MAX))?;
-            if settings.window_ms.or(settings.max_wait_ms).is_some() {
-                let mut named = known.iter().filter(|(known, _)| known == name);
-                let problem = named.find_map(|(_, written)| {
-                    self.resolve(name, written).problem(DEFAULT_MAX_WAIT_MS)
-                });
-                refuse(Some(name), problem)?;
+        }
+        // What is left is a window and a wait that clash across layers. Cutting the window mends
+        // that, as it does at start-up, so it is never a reason to leave a function switched on.
+        if self.switches_off_more_than(old) {
+            return Ok(());
+        }
+        for (name, written) in known {
+            let times = self.own_times(name);
+            let settings = self.resolve(name, written);
+            let is_new = times != (None, None) && times != old.own_times(name);
+            if is_new && settings.enabled != Some(false) {
+                refuse(Some(name), settings.problem(DEFAULT_MAX_WAIT_MS))?;
             }
         }
         Ok(())
+    }
+
+    /// The `window_ms` and `max_wait_ms` that are set for `name` itself.
+    fn own_times(&self, name: &str) -> (Option<u64>, Option<u64>) {
+        let settings = self.functions.get(name);
+        settings.map_or((None, None), |it| (it.window_ms, it.max_wait_ms))
+    }
+
+    fn switches_off_more_than(&self, old: &Self) -> bool {
+        let is_off = |settings: &Settings| settings.enabled == Some(false);
+        let was_off = |name| old.functions.get(name).is_some_and(is_off);
+        let mut functions = self.functions.iter();
+        (is_off(&self.defaults) && !is_off(&old.defaults))
+            || functions.any(|(name, settings)| is_off(settings) && !was_off(name))
     }
 }

@@ -70,9 +70,7 @@ impl LiveSettings {
         let max_wait = Duration::from_millis(self.max_wait_ms.load(Relaxed));
         let window = match self.window_ms.load(Relaxed) {
             ADAPTIVE => None,
-            ms if Duration::from_millis(ms) < max_wait => Some(Duration::from_millis(ms)),
-            // The two came from different layers, each valid alone.
-            _ => Some(max_wait / 2),
+            ms => Some(super::window::fitted(Duration::from_millis(ms), max_wait)),
         };
         Limits {
             max_wait,

@@ -1,10 +1,19 @@
 //! Settings: their values, which layer wins, and the copy that calls read.
 
+mod changes;
 #[cfg(feature = "serde")]
 mod field;
 mod layers;
 mod live;
+mod names;
 mod values;
+mod window;
 
+pub(crate) use self::changes::log_changes;
 pub(crate) use self::live::{DEFAULT_MAX_WAIT_MS, Limits, LiveSettings};
+pub(crate) use self::names::misspelt;
 pub use self::values::{Config, Settings, SettingsError};
+pub(crate) use self::window::warn_of_cut_window;
+
+/// The target of every log about settings.
+const LOG_TARGET: &str = "collapse_runtime::settings";

@@ -46,40 +46,55 @@ pub struct Settings {
     pub max_concurrent_fallbacks: Option<usize>,
 }
 
-macro_rules! setters {
-    ($($field:ident: $type:ty),*) => {$(
-        #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
-        pub const fn $field(mut self, value: $type) -> Self {
-            self.$field = Some(value);
-            self
+/// Writes all that treats each field of a table of settings alike.
+macro_rules! fields {
+    ($table:ident { $($field:ident: $type:ty,)* }) => {
+        impl $table {
+            /// Settings that override nothing. Apply them to undo earlier ones.
+            pub const fn new() -> Self {
+                Self { $($field: None),* }
+            }
+
+            $(
+                #[doc = concat!("Sets [`", stringify!($field), "`](Self#structfield.", stringify!($field), ").")]
+                pub const fn $field(mut self, value: $type) -> Self {
+                    self.$field = Some(value);
+                    self
+                }
+            )*
         }
-    )*};
+
+        impl $crate::config::values::Table for $table {
+            fn or(&self, lower: &Self) -> Self {
+                Self { $($field: self.$field.or(lower.$field)),* }
+            }
+
+            fn values(&self) -> Vec<(&'static str, Option<String>)> {
+                vec![$((stringify!($field), self.$field.map(|value| value.to_string()))),*]
+            }
+        }
+    };
 }
 
+/// One table of a settings file.
+pub(super) trait Table: Default {
+    /// These settings, with the gaps filled from `lower`.
+    fn or(&self, lower: &Self) -> Self;
+    /// The name and value of every field.
+    fn values(&self) -> Vec<(&'static str, Option<String>)>;
+}
+
+fields!(Settings {
+    enabled: bool,
+    window_ms: u64,
+    max_wait_ms: u64,
+    max_batch_size: usize,
+    max_batch_weight: usize,
+    max_concurrent_batches: usize,
+    max_concurrent_fallbacks: usize,
+});
+
 impl Settings {
-    /// Settings that override nothing. Apply them to undo earlier ones.
-    pub const fn new() -> Self {
-        Self {
-            enabled: None,
-            window_ms: None,
-            max_wait_ms: None,
-            max_batch_size: None,
-            max_batch_weight: None,
-            max_concurrent_batches: None,
-            max_concurrent_fallbacks: None,
-        }
-    }
-
-    setters!(
-        enabled: bool,
-        window_ms: u64,
-        max_wait_ms: u64,
-        max_batch_size: usize,
-        max_batch_weight: usize,
-        max_concurrent_batches: usize,
-        max_concurrent_fallbacks: usize
-    );
-
     /// What is wrong with these settings, given the `max_wait_ms` that holds if they have none.
     pub(crate) const fn problem(&self, other_max_wait_ms: u64) -> Option<&'static str> {
         let max_wait_ms = match self.max_wait_ms {
@@ -101,21 +116,6 @@ impl Settings {
         } else {
             return None;
         })
-    }
-
-    /// These settings, with the gaps filled from `lower`.
-    pub(super) fn or(&self, lower: &Self) -> Self {
-        Self {
-            enabled: self.enabled.or(lower.enabled),
-            window_ms: self.window_ms.or(lower.window_ms),
-            max_wait_ms: self.max_wait_ms.or(lower.max_wait_ms),
-            max_batch_size: self.max_batch_size.or(lower.max_batch_size),
-            max_batch_weight: self.max_batch_weight.or(lower.max_batch_weight),
-            max_concurrent_batches: self.max_concurrent_batches.or(lower.max_concurrent_batches),
-            max_concurrent_fallbacks: self
-                .max_concurrent_fallbacks
-                .or(lower.max_concurrent_fallbacks),
-        }
     }
 }
 

@@ -273,3 +273,30 @@ fn an_unknown_or_mistyped_field_is_named_in_any_format() {
     let error = toml::from_str::<Config>("[function.get]").unwrap_err();
     assert!(error.message().contains("unknown field `function`"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_window_just_short_of_the_wait_is_cut_so_that_its_batch_answers() {
+    collapsed!(written, name = "near.written", window_ms = 499);
+    collapsed!(applied, name = "near.applied");
+    let backend = Backend::new();
+    assert_eq!(
+        ask([1], |id| written(&backend, id)).await,
+        ms(450) + LATENCY
+    );
+    for (window_ms, used) in [(450, 450), (499, 450), (400, 400)] {
+        let settings = Settings::new().window_ms(window_ms);
+        settings.apply_to("near.applied").unwrap();
+        let taken = ask([1], |id| applied(&backend, id)).await;
+        assert_eq!(taken, ms(used) + LATENCY);
+    }
+    assert_eq!((backend.batches().len(), backend.bodies()), (4, vec![]));
+
+    let warnings = warnings();
+    let cuts = warnings
+        .iter()
+        .map(|it| ["name", "cut_to"].map(|field| &it.fields[field]));
+    assert_eq!(
+        Vec::from_iter(cuts),
+        [["near.written", "450ms"], ["near.applied", "450ms"]]
+    );
+}
