@@ -1,0 +1,112 @@
+//! A test for each of the arena's named cases, and for a sample of its random ones.
+
+use collapse_tests::arena::{Case, Trial, cases, random_case};
+
+fn assert_all_pass(cases: impl IntoIterator<Item = Case>) {
+    let misses = |trial: Trial| {
+        let misses = trial.misses().into_iter();
+        misses.map(move |miss| format!("{}: {miss}", trial.case.name))
+    };
+    let misses: Vec<_> = cases.into_iter().map(Trial::new).flat_map(misses).collect();
+    assert!(misses.is_empty(), "{misses:#?}");
+}
+
+macro_rules! named {
+    ($($(#[$attribute:meta])* $name:ident,)*) => {
+        $(
+            #[test]
+            $(#[$attribute])*
+            fn $name() {
+                let case = cases().into_iter().find(|case| case.name == stringify!($name));
+                assert_all_pass([case.expect("a case of this name")]);
+            }
+        )*
+
+        #[test]
+        fn every_named_case_has_a_test() {
+            let names: Vec<_> = cases().into_iter().map(|case| case.name).collect();
+            assert_eq!(names, [$(stringify!($name)),*]);
+        }
+    };
+}
+
+named! {
+    #[ignore = "pending"]
+    slow_450_ms,
+    #[ignore = "pending"]
+    slow_600_ms,
+    #[ignore = "pending"]
+    slow_2_s,
+    slow_batches_only,
+    #[ignore = "pending"]
+    half_absent,
+    #[ignore = "pending"]
+    half_absent_jitter,
+    #[ignore = "pending"]
+    poisoned,
+    #[ignore = "pending"]
+    always_fails,
+    #[ignore = "pending"]
+    always_fails_jitter,
+    #[ignore = "pending"]
+    always_hangs,
+    #[ignore = "pending"]
+    always_hangs_small_pool,
+    #[ignore = "pending"]
+    half_hang_up,
+    #[ignore = "pending"]
+    neighbour_hangs,
+    #[ignore = "pending"]
+    recovers_errors_100_ms,
+    #[ignore = "pending"]
+    recovers_errors_5_s,
+    #[ignore = "pending"]
+    recovers_errors_pool_of_4,
+    #[ignore = "pending"]
+    recovers_hangs,
+    #[ignore = "pending"]
+    recovers_slowness_heavy,
+    #[ignore = "pending"]
+    recovers_slowness_light,
+    #[ignore = "pending"]
+    recovers_slowness_big_pool,
+    #[ignore = "pending"]
+    small_pool_380_ms,
+    #[ignore = "pending"]
+    small_pool_600_ms,
+    #[ignore = "pending"]
+    small_pool_poisoned,
+    #[ignore = "pending"]
+    by_key_steady,
+    #[ignore = "pending"]
+    by_key_stall,
+    #[ignore = "pending"]
+    by_key_128_clients,
+    #[ignore = "pending"]
+    by_key_1000_clients,
+    #[ignore = "pending"]
+    by_key_overload,
+}
+
+/// The first random cases that test the `nth` promise.
+fn sample(nth: u64) -> impl Iterator<Item = Case> {
+    (nth..).step_by(3).take(16).map(random_case)
+}
+
+#[test]
+#[ignore = "pending"]
+fn random_loads_that_direct_calls_cope_with_are_no_worse() {
+    assert_all_pass(sample(0));
+}
+
+#[test]
+#[ignore = "pending"]
+fn random_saturated_backends_keep_their_throughput() {
+    assert_all_pass(sample(1));
+}
+
+#[test]
+#[ignore = "pending"]
+fn random_faults_are_recovered_from() {
+    assert_all_pass(sample(2));
+}
