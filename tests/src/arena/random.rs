@@ -49,7 +49,7 @@ fn saturated(rng: &mut Rng) -> Scenario {
 
 fn passing_fault(rng: &mut Rng) -> Scenario {
     loop {
-        let scenario = loaded(rng, 0.1, 20.0);
+        let mut scenario = loaded(rng, 0.1, 20.0);
         let slow_ms = scenario.query_ms + between(rng, 200.0, 2000.0) as u64;
         let faults = [
             Fault::BatchesFail,
@@ -60,7 +60,12 @@ fn passing_fault(rng: &mut Rng) -> Scenario {
         ];
         let lasts_ms = between(rng, 50.0, 5000.0) as u64;
         if can_catch_up(&scenario, lasts_ms + slow_ms) {
-            return scenario.briefly(rng.choice(faults).unwrap(), lasts_ms);
+            let fault = rng.choice(faults).unwrap();
+            // Or the slowest of the slow queries would alone outlast the time allowed.
+            if matches!(fault, Fault::AllTake(_)) {
+                scenario.jitter = scenario.jitter.min(0.3);
+            }
+            return scenario.briefly(fault, lasts_ms);
         }
     }
 }

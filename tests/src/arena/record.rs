@@ -58,11 +58,17 @@ impl Record {
             Fate::HungUp => None,
             Fate::Waiting | Fate::Failed | Fate::Wronged => Some(Self::NEVER),
         };
-        let mut latencies: Vec<_> = self.begun_in(span).iter().filter_map(latency).collect();
-        match latencies.len() {
-            0 => 0,
-            count => *latencies.select_nth_unstable(count * percent / 100).1,
-        }
+        percentile(percent, self.begun_in(span).iter().filter_map(latency))
+    }
+
+    /// When 99% of the calls that began in `span` were over.
+    pub(super) fn cleared_at(&self, span: Range<u64>) -> u64 {
+        let end = |call: &Call| match call.fate {
+            Fate::AnsweredAt(at) => at,
+            Fate::Waiting => Self::NEVER,
+            Fate::Failed | Fate::HungUp | Fate::Wronged => call.began,
+        };
+        percentile(99, self.begun_in(span).iter().map(end))
     }
 
     /// Answers a second during `span`.
@@ -94,5 +100,13 @@ impl Record {
 
     fn count(&self, fate: Fate) -> usize {
         self.calls.iter().filter(|call| call.fate == fate).count()
+    }
+}
+
+fn percentile(percent: usize, values: impl Iterator<Item = u64>) -> u64 {
+    let mut values: Vec<_> = values.collect();
+    match values.len() {
+        0 => 0,
+        count => *values.select_nth_unstable(count * percent / 100).1,
     }
 }

@@ -37,7 +37,8 @@ pub struct Case {
 }
 
 /// How long after the end of a fault latency is normal for good. A second is normal if the p99 of
-/// the calls that began in it is within twice that of the same run without the fault.
+/// the calls that began in it is within twice that of the same run without the fault, and the
+/// calls that began during the fault are over by its end.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Recovery {
     AfterSeconds(u64),
@@ -97,9 +98,12 @@ impl Trial {
 
     fn recovery_from(&self, fault_end: u64, mode: Mode) -> Recovery {
         let (mut scenario, end) = (self.case.scenario.clone(), self.case.scenario.end());
-        scenario.fault = None;
+        let (_, fault) = scenario.fault.take().expect("a fault that ends");
         let healthy = run(&[scenario], mode).remove(0);
         let usual = healthy.percentile(99, fault_end..end);
+        if usual == Record::NEVER {
+            return Recovery::Never;
+        }
         let is_abnormal = |second: &u64| {
             let span = fault_end + second * 1000..fault_end + (second + 1) * 1000;
             // A burst of arrivals slows the healthy run too, and is no sign of the fault.
@@ -107,8 +111,14 @@ impl Trial {
             self.record(mode).percentile(99, span) > normal.saturating_mul(2)
         };
         let seconds = (end - fault_end) / 1000;
-        match (0..seconds).rfind(is_abnormal).map_or(0, |last| last + 1) {
-            normal_from if normal_from == seconds => Recovery::Never,
+        let new_calls = (0..seconds).rfind(is_abnormal).map_or(0, |last| last + 1);
+        let backlog = self
+            .record(mode)
+            .cleared_at(fault)
+            .saturating_sub(fault_end)
+            / 1000;
+        match new_calls.max(backlog) {
+            normal_from if normal_from >= seconds => Recovery::Never,
             normal_from => Recovery::AfterSeconds(normal_from),
         }
     }

@@ -60,7 +60,6 @@ named! {
     recovers_errors_100_ms,
     #[ignore = "pending"]
     recovers_errors_5_s,
-    #[ignore = "pending"]
     recovers_errors_pool_of_4,
     #[ignore = "pending"]
     recovers_hangs,
@@ -68,7 +67,6 @@ named! {
     recovers_slowness_heavy,
     #[ignore = "pending"]
     recovers_slowness_light,
-    #[ignore = "pending"]
     recovers_slowness_big_pool,
     #[ignore = "pending"]
     small_pool_380_ms,
@@ -76,15 +74,10 @@ named! {
     small_pool_600_ms,
     #[ignore = "pending"]
     small_pool_poisoned,
-    #[ignore = "pending"]
     by_key_steady,
-    #[ignore = "pending"]
     by_key_stall,
-    #[ignore = "pending"]
     by_key_128_clients,
-    #[ignore = "pending"]
     by_key_1000_clients,
-    #[ignore = "pending"]
     by_key_overload,
 }
 
