@@ -41,6 +41,7 @@ impl<'a> Plan<'a> {
         };
         check_numbers(&options.numbers)?;
         check_one_way_to_match_rows(options)?;
+        check_match_by(options)?;
         let receiver = function
             .sig
             .receiver()
@@ -157,6 +158,17 @@ fn check_one_way_to_match_rows(options: &Options) -> Result<()> {
         (Some(first), Some(second)) => Err(Error::new_spanned(
             second,
             format!("`{first}` and `{second}` are two ways to match rows to keys; keep one"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_match_by(options: &Options) -> Result<()> {
+    match (&options.match_by, &options.positional) {
+        (Some(match_by), Some(_)) => Err(Error::new_spanned(
+            &match_by.name,
+            "`positional` matches values to keys by order, so there are no returned keys for \
+             `match_by` to compare; remove `match_by`",
         )),
         _ => Ok(()),
     }

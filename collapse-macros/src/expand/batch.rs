@@ -1,12 +1,12 @@
-//! The closure that calls the batch function and matches its rows to the keys.
+//! The closure that calls the batch function.
 
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{ExprClosure, ExprPath, ReturnType, parse_quote};
 
-use super::{bind, code, mention, rebind, spanning};
-use crate::parse::{Batch, Callback, OnMissing, Parameter, Passing, Written};
+use super::{bind, code, mention, rebind};
+use crate::parse::{Batch, Parameter, Passing};
 use crate::validate::{Plan, Role};
 
 impl Plan<'_> {
@@ -28,8 +28,7 @@ impl Plan<'_> {
             }
             None => code!(at=> __collapse::Fetched::failed(#description)),
         };
-        let (hidden_keys, add_rows) = (self.hidden_keys(), self.add_rows(at));
-        let on_missing = self.on_missing();
+        let (hidden_keys, answers) = (self.hidden_keys(), self.answers(at));
         code!(at=> |keys| async {
             // Moves the keys into the future, which borrows everything else.
             let keys = keys;
@@ -37,12 +36,7 @@ impl Plan<'_> {
             #call
             let keys = #keys;
             match __collapse::BatchOutput(output).into_result() {
-                ::core::result::Result::Ok(rows) => {
-                    let mut answers = shape.answers(keys);
-                    #add_rows
-                    #on_missing
-                    answers.finish()
-                }
+                ::core::result::Result::Ok(rows) => { #answers }
                 ::core::result::Result::Err(error) => #failure,
             }
         })
@@ -52,7 +46,8 @@ impl Plan<'_> {
     fn hidden_keys(&self) -> TokenStream {
         let has_closure = matches!(self.batch, Batch::Closure(_))
             || self.options.row_key.is_some()
-            || self.options.group_by.is_some();
+            || self.options.group_by.is_some()
+            || self.options.match_by.is_some();
         let keys = self.keys.iter().filter(|_| has_closure);
         let hide = |name: Ident| {
             let (at, used) = (name.span(), mention(&name, None));
@@ -139,52 +134,6 @@ impl Plan<'_> {
             .filter(needs_copy)
             .map(|(parameter, _)| rebind(parameter))
             .collect()
-    }
-
-    fn add_rows(&self, at: Span) -> TokenStream {
-        let options = self.options;
-        if let Some(Written { name, value }) = &options.row_key {
-            let slot = slot_of_row(value);
-            let add_row = code!(at=> __collapse::RowOfAnswer::add_to(&mut answers, slot, row));
-            code!(name.span()=> for row in rows { #slot #add_row; })
-        } else if let Some(Written { name, value }) = &options.group_by {
-            let slot = slot_of_row(value);
-            code!(name.span()=>
-                let mut groups = answers.groups();
-                for row in rows { #slot groups.add(slot, row); }
-                __collapse::GroupOfRows::add_groups(groups, &mut answers);
-            )
-        } else if options.positional.is_some() {
-            code!(at=> __collapse::PositionalAnswers::add_to(&mut answers, rows);)
-        } else {
-            code!(at=> __collapse::MapOfAnswers::add_to(&mut answers, rows);)
-        }
-    }
-
-    fn on_missing(&self) -> Option<TokenStream> {
-        let Written { name, value } = self.options.on_missing.as_ref()?;
-        Some(match value {
-            OnMissing::Fallback => code!(name.span()=> answers.fall_back_when_absent();),
-            OnMissing::Default => code!(name.span()=>
-                answers.answer_when_absent(shape.found_in(::core::default::Default::default()));
-            ),
-        })
-    }
-}
-
-/// `let slot = ..;` The key is borrowed where it stands, so `|row| row.name` needs no clone.
-fn slot_of_row(callback: &Callback) -> TokenStream {
-    let slot_of = |key: TokenStream| {
-        let borrowed = spanning(code!(key.span()=> (#key).collapser_peel()), &key);
-        code!(key.span()=> let slot = __collapse::KeyOfRow::slot_in(&answers, #borrowed);)
-    };
-    match callback {
-        Callback::Named(path) => slot_of(code!(path.span()=> #path(&row))),
-        Callback::Closure(closure) => {
-            let (at, slot) = (closure.span(), slot_of(closure.body.to_token_stream()));
-            let row = bind(at, &closure.inputs[0], &code!(at=> &row));
-            code!(at=> let slot = { #row #slot slot };)
-        }
     }
 }
 

@@ -20,8 +20,10 @@
 //! Every statement here costs users compile time, and none may need an `#[allow]`, which a crate
 //! that forbids the lint would refuse.
 
+mod answers;
 mod batch;
 mod scope;
+mod steps;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -46,7 +48,7 @@ pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
         let shape = (&&&__collapse::ReturnType::<#output>::NEW).shape();
         let shape = __collapse::CollapsedValue::check(shape).0;
     );
-    let (join, on_error, body) = (plan.join(), plan.on_error(), plan.original_body());
+    let (wait, body) = (plan.wait(&plan.join()), plan.original_body());
 
     // The inner block ends the imports, and frees the waiter's storage for the body to use.
     plan.function.with_body(code!(Span::call_site()=>
@@ -54,12 +56,7 @@ pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
             use #runtime::__private::{self as __collapse, probes::*};
             static __COLLAPSE_SITE: __collapse::Site = __collapse::Site::new();
             #shape
-            let wait = { #join };
-            match wait.await {
-                __collapse::Step::Answer(answer) => return answer,
-                #on_error
-                __collapse::Step::RunBody(run) => run,
-            }
+            #wait
         };
         run.finish(#body.await)
     ))
@@ -111,16 +108,6 @@ impl Plan<'_> {
         let parts = self.keys.iter().map(|key| owned(key));
         // Parentheses around several parts make the tuple.
         code!(Span::call_site()=> (#(#parts),*))
-    }
-
-    fn on_error(&self) -> Option<TokenStream> {
-        let Written { name, value } = self.options.on_error.as_ref()?;
-        let built = apply(value, &code!(name.span()=> &*error));
-        let bindings = self.bindings_for(&built);
-        Some(code!(name.span()=> __collapse::Step::Error(error) => {
-            #bindings
-            return __collapse::ReturnsResult::err(shape)(#built);
-        }))
     }
 
     fn original_body(&self) -> TokenStream {

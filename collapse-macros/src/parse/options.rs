@@ -8,7 +8,7 @@ use syn::{Error, Expr, Ident, Path, Result, Token};
 use super::values::{self, Batch, Callback, OnMissing, Scope};
 
 /// Every option, as an example of its use.
-const USAGE: [&str; 19] = [
+const USAGE: &[&str] = &[
     "batch = \"load_many\"",
     "max_wait_ms = 500",
     "window_ms = 5",
@@ -19,9 +19,11 @@ const USAGE: [&str; 19] = [
     "context(pool)",
     "scope = global",
     "partition_by = tenant()",
+    "when = range.is_some()",
     "row_key = |row| row.id",
     "group_by = |row| row.owner",
     "positional",
+    "match_by = |mail| mail.to_lowercase()",
     "on_missing = fallback",
     "on_error = |error| MyError::new(error)",
     "share_in_flight",
@@ -45,9 +47,11 @@ pub(crate) struct Options {
     pub(crate) context: Option<Written<Vec<Ident>>>,
     pub(crate) scope: Option<Written<Scope>>,
     pub(crate) partition_by: Option<Written<Expr>>,
+    pub(crate) when: Option<Written<Expr>>,
     pub(crate) row_key: Option<Written<Callback>>,
     pub(crate) group_by: Option<Written<Callback>>,
     pub(crate) positional: Option<Written<()>>,
+    pub(crate) match_by: Option<Written<Callback>>,
     pub(crate) on_missing: Option<Written<OnMissing>>,
     pub(crate) on_error: Option<Written<Callback>>,
     pub(crate) share_in_flight: Option<Written<()>>,
@@ -94,9 +98,11 @@ impl Options {
             "context" => self.context = Some(value.list()?),
             "scope" => self.scope = Some(value.assigned(values::scope)?),
             "partition_by" => self.partition_by = Some(value.assigned(values::evaluated)?),
+            "when" => self.when = Some(value.assigned(values::condition)?),
             "row_key" => self.row_key = Some(value.assigned(values::callback)?),
             "group_by" => self.group_by = Some(value.assigned(values::callback)?),
             "positional" => self.positional = Some(value.flag()?),
+            "match_by" => self.match_by = Some(value.assigned(values::function)?),
             "on_missing" => self.on_missing = Some(value.assigned(values::on_missing)?),
             "on_error" => self.on_error = Some(value.assigned(values::callback)?),
             "share_in_flight" => self.share_in_flight = Some(value.flag()?),
@@ -174,16 +180,19 @@ impl Value<'_> {
 
 fn usage_of(name: &Ident) -> Result<&'static str> {
     let written = name.to_string();
-    if let Some(usage) = USAGE.into_iter().find(|usage| name_in(usage) == written) {
+    if let Some(usage) = USAGE.iter().find(|usage| name_in(usage) == written) {
         return Ok(usage);
     }
     let likeness = |usage: &str| strsim::jaro_winkler(&written, name_in(usage));
     let nearest = USAGE
-        .into_iter()
+        .iter()
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let hint = match nearest.filter(|usage| likeness(usage) > 0.8) {
         Some(usage) => format!("did you mean `{}`?", name_in(usage)),
-        None => format!("the options are `{}`", USAGE.map(name_in).join("`, `")),
+        None => {
+            let names: Vec<_> = USAGE.iter().copied().map(name_in).collect();
+            format!("the options are `{}`", names.join("`, `"))
+        }
     };
     Err(Error::new(
         name.span(),

@@ -1,5 +1,7 @@
 //! The values that options take.
 
+use proc_macro2::Span;
+use syn::spanned::Spanned;
 use syn::{Expr, ExprClosure, ExprLit, ExprPath, Ident, Lit, Path};
 
 /// The value, or a description of what was expected.
@@ -16,6 +18,15 @@ pub(crate) enum Callback {
     Named(ExprPath),
 }
 
+impl Callback {
+    pub(crate) fn span(&self) -> Span {
+        match self {
+            Self::Closure(closure) => closure.span(),
+            Self::Named(path) => path.span(),
+        }
+    }
+}
+
 pub(crate) enum Scope {
     Instance,
     Global,
@@ -25,6 +36,8 @@ pub(crate) enum Scope {
 pub(crate) enum OnMissing {
     Fallback,
     Default,
+    /// The body of `|| error`.
+    Error(Expr),
 }
 
 /// Looks through the invisible group that `macro_rules!` puts around a fragment.
@@ -54,6 +67,24 @@ pub(super) fn callback(expr: &Expr) -> Converted<Callback> {
         }
         // A bare name is more likely meant as a field than as a function.
         _ => Err("a closure of one argument"),
+    }
+}
+
+/// A callback for which a bare name can only mean a function.
+pub(super) fn function(expr: &Expr) -> Converted<Callback> {
+    match expr {
+        Expr::Path(path) => Ok(Callback::Named(path.clone())),
+        _ => callback(expr),
+    }
+}
+
+/// The body of a closure without arguments.
+fn deferred(expr: &Expr) -> Option<Expr> {
+    match expr {
+        Expr::Closure(closure) if closure.inputs.is_empty() && closure.asyncness.is_none() => {
+            Some((*closure.body).clone())
+        }
+        _ => None,
     }
 }
 
@@ -99,11 +130,22 @@ pub(super) fn evaluated(expr: &Expr) -> Converted<Expr> {
     }
 }
 
+pub(super) fn condition(expr: &Expr) -> Converted<Expr> {
+    match expr {
+        Expr::Lit(ExprLit {
+            lit: Lit::Bool(_), ..
+        }) => Ok(expr.clone()),
+        _ => evaluated(expr),
+    }
+}
+
 pub(super) fn on_missing(expr: &Expr) -> Converted<OnMissing> {
     match ident(expr) {
         Some(word) if word == "fallback" => Ok(OnMissing::Fallback),
         Some(word) if word == "default" => Ok(OnMissing::Default),
-        _ => Err("`fallback` or `default`"),
+        _ => deferred(expr)
+            .map(OnMissing::Error)
+            .ok_or("`fallback`, `default` or a closure `|| error`"),
     }
 }
 

@@ -1,39 +1,83 @@
 //! Building a batch's [`Table`].
 
+use std::borrow::Borrow;
+use std::hash::Hash;
+use std::marker::PhantomData;
+
+use super::key_errors::{Copier, KeyError, SomeKeysFail};
 use super::keys::Keys;
 use super::output::Fetched;
 use super::shape::{Carries, Shape};
-use super::table::{Answer, Index, Table};
-use crate::collapser::{Cause, Erased, Outcome, Report};
+use super::strays::is_one_integer;
+use super::table::{Answer, Table};
+use super::tally::Tally;
 
-pub struct Answers<'a, K, V> {
+/// `P` is inferred from the rows, and says whether a key can have an error of its own.
+pub struct Answers<'a, K, R, V, P> {
     pub(super) keys: &'a Keys<K>,
     /// Kept to spare a downcast for each row.
-    pub(super) all_keys: &'a [K],
+    all_keys: &'a [K],
     pub(super) tally: Tally,
-    table: Table<V>,
+    values: Vec<V>,
+    copy_error: Option<Copier<R>>,
+    per_key: PhantomData<P>,
 }
 
-impl<R: Carries<V>, V> Shape<R, V> {
-    pub fn answers<K: Clone + 'static>(self, keys: &Keys<K>) -> Answers<'_, K, V> {
+/// An inherent method is tried first, so this is the one for an error that is `Clone`.
+impl<T: Clone, E: Clone, V> Shape<Result<T, E>, V>
+where
+    Result<T, E>: Carries<V>,
+{
+    pub fn answers<K: Clone + 'static, P>(
+        self,
+        keys: &Keys<K>,
+    ) -> Answers<'_, K, Result<T, E>, V, P> {
+        Answers::new(keys, Some(Result::clone))
+    }
+}
+
+pub trait WithoutClone<R: Carries<V>, V>: Sized {
+    fn answers<K: Clone + 'static, P>(self, keys: &Keys<K>) -> Answers<'_, K, R, V, P> {
+        Answers::new(keys, None)
+    }
+}
+
+impl<R: Carries<V>, V> WithoutClone<R, V> for Shape<R, V> {}
+
+impl<'a, K: Clone + 'static, R: Carries<V>, V, P> Answers<'a, K, R, V, P> {
+    fn new(keys: &'a Keys<K>, copy_error: Option<Copier<R>>) -> Self {
         let all_keys = keys.all();
-        Answers {
+        Self {
             keys,
             all_keys,
-            tally: Tally::default(),
-            table: Table {
-                index: Index::unanswered(all_keys.len(), R::IS_OPTIONAL),
-                values: Vec::with_capacity(all_keys.len()),
-            },
+            tally: Tally::new(all_keys.len(), keys.sent(), R::IS_OPTIONAL),
+            values: Vec::with_capacity(all_keys.len()),
+            copy_error,
+            per_key: PhantomData,
         }
     }
 }
 
-impl<K, V> Answers<'_, K, V> {
-    /// `slot` is `None` for a key that was not asked for.
+impl<K, R, V, P> Answers<'_, K, R, V, P> {
+    /// The slot of a key that the batch returned, or `None` if it was not asked for that key.
+    pub(super) fn slot_of<Q>(&mut self, key: &Q) -> Option<usize>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        match self.keys.slot_of(self.all_keys, key) {
+            Some(slot) if self.tally.was_sent(slot) => Some(slot),
+            _ => {
+                self.tally.has_stray_key |= !is_one_integer(key);
+                None
+            }
+        }
+    }
+
+    /// `slot` is `None` for a row that answers nobody.
     pub(super) fn add(&mut self, slot: Option<usize>, value: V) {
-        if self.tally.claim(&mut self.table.index, slot) {
-            self.table.values.push(value);
+        if self.tally.claim(slot, Answer::At(self.values.len() as u32)) {
+            self.values.push(value);
         }
     }
 
@@ -43,93 +87,46 @@ impl<K, V> Answers<'_, K, V> {
         Groups(groups)
     }
 
+    /// Keeps `value` for the keys that get no row, and gives its place.
+    pub(super) fn keep(&mut self, value: V) -> Answer {
+        self.values.push(value);
+        Answer::At(self.values.len() as u32 - 1)
+    }
+
+    /// `on_missing = fallback`
     pub fn fall_back_when_absent(&mut self) {
-        self.table.index.when_absent = Answer::FallBack(Cause::Missing);
+        self.tally.on_missing = Some(Answer::MISSING);
     }
 
+    /// `on_missing = || ..`
+    pub fn fail_when_absent(&mut self) {
+        self.tally.on_missing = Some(Answer::MissingError);
+    }
+
+    /// `on_missing = default`
     pub fn answer_when_absent(&mut self, found: Option<V>) {
-        self.table.index.when_absent = match found {
-            Some(value) => {
-                self.table.values.push(value);
-                self.tally.next_value()
-            }
+        self.tally.on_missing = Some(match found {
+            Some(value) => self.keep(value),
             None => Answer::Nothing,
-        };
+        });
     }
 
-    pub fn finish<E>(self) -> Fetched<E>
+    pub fn finish<E>(mut self) -> Fetched<E, P>
     where
         V: Send + Sync + 'static,
     {
-        Fetched::new(self.tally.report(Box::new(self.table)))
+        let table = Table {
+            index: self.tally.take_index(),
+            values: self.values,
+        };
+        Fetched::new(self.tally.report(Box::new(table)))
     }
 }
 
-impl Index {
-    fn unanswered(slots: usize, is_optional: bool) -> Self {
-        Self {
-            slots: vec![None; slots].into(),
-            when_absent: match is_optional {
-                true => Answer::Nothing,
-                false => Answer::FallBack(Cause::Missing),
-            },
-        }
-    }
-}
-
-/// The bookkeeping that does not depend on the value type.
-#[derive(Default)]
-pub(super) struct Tally {
-    values: u32,
-    duplicates: usize,
-    /// How many positional values came and how many keys went, if they differ.
-    miscount: Option<(usize, usize)>,
-}
-
-impl Tally {
-    /// Whether the next value answers `slot`, and so must be stored.
-    #[inline]
-    fn claim(&mut self, index: &mut Index, slot: Option<usize>) -> bool {
-        let Some(slot) = slot else { return false };
-        let is_first = index.slots[slot].is_none();
-        index.slots[slot] = Some(if is_first {
-            self.next_value()
-        } else {
-            // Picking one of two rows could hand a caller the wrong one.
-            self.duplicates += 1;
-            Answer::FallBack(Cause::Duplicate)
-        });
-        is_first
-    }
-
-    #[inline]
-    fn next_value(&mut self) -> Answer {
-        self.values += 1;
-        Answer::At(self.values - 1)
-    }
-
-    /// Whether there is one value for each key. If not, the batch fails.
-    pub(super) fn check_count(&mut self, returned: usize, sent: usize) -> bool {
-        self.miscount = (returned != sent).then_some((returned, sent));
-        returned == sent
-    }
-
-    fn report(self, table: Box<Erased>) -> Report {
-        if let Some((returned, sent)) = self.miscount {
-            let problem = format!("returned {returned} positional values for {sent} keys");
-            return Report {
-                outcome: Outcome::Failed(Cause::Error),
-                problem: Some(problem),
-            };
-        }
-        let extra = self.duplicates;
-        let problem = (extra > 0).then(|| {
-            format!("returned more than one row for a key ({extra} too many); those keys fall back")
-        });
-        Report {
-            outcome: Outcome::Answered(table),
-            problem,
-        }
+impl<K, R: Send + 'static, V> Answers<'_, K, R, V, SomeKeysFail> {
+    pub(super) fn add_error(&mut self, slot: Option<usize>, error: R) {
+        let error = KeyError::new(error, self.copy_error);
+        self.tally.add_error(slot, Box::new(error));
     }
 }
 

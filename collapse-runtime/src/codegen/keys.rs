@@ -43,8 +43,12 @@ impl<K> Keys<K> {
         value
     }
 
+    pub(super) fn sent(&self) -> &Sent {
+        &self.sent
+    }
+
     /// The slot of the key at `position` among those sent.
-    pub(super) fn slot_at(&self, position: usize) -> usize {
+    pub fn slot_at(&self, position: usize) -> usize {
         self.sent
             .subset
             .as_ref()

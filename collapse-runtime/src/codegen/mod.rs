@@ -20,19 +20,27 @@
 mod answers;
 mod arguments;
 mod identity;
+mod key_errors;
 mod keys;
+mod matching;
 mod output;
 mod rows;
 mod shape;
+mod strays;
 mod table;
+mod tally;
 mod wait;
 
 pub use self::arguments::{CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument};
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
+pub use self::key_errors::{NoKeyFails, SomeKeysFail};
 pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};
+pub use self::matching::{MatchedForm, Matches};
 pub use self::output::{BatchOutput, Failure, Fetched, SharedError};
-pub use self::rows::{GroupOfRows, KeyOfRow, MapOfAnswers, PositionalAnswers, RowOfAnswer};
-pub use self::shape::{CollapsedValue, ReturnType, ReturnsResult, never};
+pub use self::rows::{
+    GroupOfRows, KeyOfRow, MapOfAnswers, Nullable, PositionalAnswers, RowOfAnswer,
+};
+pub use self::shape::{CollapsedValue, ResultOnMissing, ReturnType, ReturnsResult, never};
 pub use self::wait::{CurrentWaker, Step};
 pub use crate::collapser::{Options, Site};
 pub use crate::config::Settings;
@@ -40,6 +48,7 @@ pub use crate::erased::Compared;
 
 /// The traits behind the probes. Generated code imports them without naming them.
 pub mod probes {
+    pub use super::answers::WithoutClone as _;
     pub use super::arguments::Peel as _;
     pub use super::identity::{ByAddress as _, MaybeCloned as _, NotCloned as _};
     pub use super::keys::Declared as _;

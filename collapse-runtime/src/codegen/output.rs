@@ -61,10 +61,11 @@ impl<E> ByTypeName for Failure<'_, E> {
     }
 }
 
-/// A `Report` that carries the type of the error, if any, that `on_error` will be given.
-pub struct Fetched<E>(pub(super) Report, PhantomData<fn() -> E>);
+/// A `Report` that carries the type of the error, if any, that `on_error` will be given, and
+/// whether single keys can fail.
+pub struct Fetched<E, P>(pub(super) Report, PhantomData<fn() -> (E, P)>);
 
-impl<E> Fetched<E> {
+impl<E, P> Fetched<E, P> {
     pub(super) fn new(report: Report) -> Self {
         Self(report, PhantomData)
     }
@@ -75,7 +76,7 @@ impl<E> Fetched<E> {
     }
 }
 
-impl Fetched<Infallible> {
+impl<P> Fetched<Infallible, P> {
     /// The batch's error sends every caller to the body.
     pub fn failed(description: String) -> Self {
         Self::with_problem(Outcome::Failed(Cause::Error), description)
@@ -91,14 +92,14 @@ pub trait SharedError {
     type Checked;
 
     /// The batch's error goes to every caller's `on_error`.
-    fn reject(description: String, error: Self) -> Fetched<Self::Checked>;
+    fn reject<P>(description: String, error: Self) -> Fetched<Self::Checked, P>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<E: Send + Sync + 'static> SharedError for E {
     type Checked = Arc<E>;
 
-    fn reject(description: String, error: E) -> Fetched<Arc<E>> {
+    fn reject<P>(description: String, error: E) -> Fetched<Arc<E>, P> {
         Fetched::with_problem(Outcome::Rejected(Arc::new(error)), description)
     }
 }
@@ -110,7 +111,7 @@ where
 {
     type Checked = Infallible;
 
-    fn reject(description: String, _: E) -> Fetched<Infallible> {
+    fn reject<P>(description: String, _: E) -> Fetched<Infallible, P> {
         Fetched::failed(description)
     }
 }

@@ -4,22 +4,48 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 
 use super::answers::{Answers, Groups};
-use super::keys::{AsStored, Borrowed, Keys};
+use super::key_errors::{NoKeyFails, SomeKeysFail};
+use super::keys::{AsStored, Borrowed};
 
+/// What `row_key` or `group_by` gives. `How` keeps apart impls that would otherwise overlap.
 #[diagnostic::on_unimplemented(
     message = "this gives a `{Self}`, but the keys are of type `{K}`",
-    label = "this must be the key that the row answers"
+    label = "this must be the key that the row answers, or an `Option` of it"
 )]
-pub trait KeyOfRow<K> {
-    /// `None` for a key that was not asked for.
-    fn slot_in<V>(answers: &Answers<'_, K, V>, key: &Self) -> Option<usize>;
+pub trait KeyOfRow<K, How> {
+    /// `K`, or a borrowed form of it.
+    type Key: ?Sized;
+
+    /// `None` for a row without a key.
+    fn key<'k, R, V, P>(_: &Answers<'_, K, R, V, P>, key: &'k Self) -> Option<&'k Self::Key>;
+    /// `None` for a row that answers nobody.
+    fn slot_in<R, V, P>(answers: &mut Answers<'_, K, R, V, P>, key: &Self) -> Option<usize>;
 }
 
-#[diagnostic::do_not_recommend]
-impl<K: Borrow<Q> + 'static, Q: Hash + Eq + ?Sized> KeyOfRow<K> for Q {
-    fn slot_in<V>(answers: &Answers<'_, K, V>, key: &Q) -> Option<usize> {
-        answers.keys.slot_of(answers.all_keys, key)
-    }
+/// Marks a key that comes in an `Option`, as from a nullable column.
+pub struct Nullable<How>(How);
+
+macro_rules! keys_of_rows {
+    ($($how:ty: $given:ty $([?$sized:ident])? = |$key:ident| $present:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<K: Borrow<Q>, Q: Hash + Eq $(+ ?$sized)?> KeyOfRow<K, $how> for $given {
+            type Key = Q;
+
+            fn key<'k, R, V, P>(_: &Answers<'_, K, R, V, P>, $key: &'k Self) -> Option<&'k Q> {
+                $present
+            }
+
+            fn slot_in<R, V, P>(answers: &mut Answers<'_, K, R, V, P>, $key: &Self) -> Option<usize> {
+                answers.slot_of::<Q>($present?)
+            }
+        }
+    )*};
+}
+
+keys_of_rows! {
+    AsStored: Q [?Sized] = |key| Some(key);
+    Nullable<AsStored>: Option<Q> = |key| key.as_ref();
+    Nullable<Borrowed>: Option<&Q> [?Sized] = |key| *key;
 }
 
 #[diagnostic::on_unimplemented(
@@ -27,86 +53,158 @@ impl<K: Borrow<Q> + 'static, Q: Hash + Eq + ?Sized> KeyOfRow<K> for Q {
     label = "each row must be a `{V}`",
     note = "if the function returns all of a key's rows, use `group_by = |row| ..`"
 )]
-pub trait RowOfAnswer<V> {
-    fn add_to<K>(answers: &mut Answers<'_, K, V>, slot: Option<usize>, row: Self);
+pub trait RowOfAnswer<R, V, P> {
+    fn add_to<K>(answers: &mut Answers<'_, K, R, V, P>, slot: Option<usize>, row: Self);
 }
 
 #[diagnostic::do_not_recommend]
-impl<V> RowOfAnswer<V> for V {
-    fn add_to<K>(answers: &mut Answers<'_, K, V>, slot: Option<usize>, row: V) {
+impl<R, V> RowOfAnswer<R, V, NoKeyFails> for V {
+    fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, slot: Option<usize>, row: V) {
         answers.add(slot, row);
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<V> RowOfAnswer<V> for Option<V> {
-    fn add_to<K>(answers: &mut Answers<'_, K, V>, slot: Option<usize>, row: Self) {
+impl<R, V> RowOfAnswer<R, V, NoKeyFails> for Option<V> {
+    fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, slot: Option<usize>, row: Self) {
         if let Some(value) = row {
             answers.add(slot, value);
         }
     }
 }
 
+macro_rules! results_for_each_key {
+    ($($success:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T, V, E> RowOfAnswer<Result<T, E>, V, SomeKeysFail> for Result<$success, E>
+        where
+            Result<T, E>: Send + 'static,
+        {
+            fn add_to<K>(
+                answers: &mut Answers<'_, K, Result<T, E>, V, SomeKeysFail>,
+                slot: Option<usize>,
+                row: Self,
+            ) {
+                match row.map(Option::<V>::from) {
+                    Ok(Some(value)) => answers.add(slot, value),
+                    Ok(None) => {}
+                    Err(error) => answers.add_error(slot, Err(error)),
+                }
+            }
+        }
+    )*};
+}
+
+results_for_each_key!(V, Option<V>);
+
 #[diagnostic::on_unimplemented(
     message = "the batch function returns `{Self}`, which does not map `{K}` to `{V}`",
     label = "this must return a `HashMap`, a `BTreeMap` or a `Vec` of `({K}, {V})`",
     note = "if it returns rows, say which key each answers: `row_key = |row| row.id` for one row per key, \
-        `group_by = |row| row.owner` for several, or `positional` for one value per key in key order"
+        `group_by = |row| row.owner` for several, or `positional` for one value per key in key order",
+    note = "a `Result` for each key must have this function's own error type, which must be `Send + 'static`"
 )]
-pub trait MapOfAnswers<K, V, How> {
-    fn add_to(answers: &mut Answers<'_, K, V>, map: Self);
+pub trait MapOfAnswers<K, R, V, P, How> {
+    /// `K`, or a borrowed form of it.
+    type Key: ?Sized;
+
+    fn add_to(answers: &mut Answers<'_, K, R, V, P>, map: Self);
+    /// Under `match_by`, where generated code finds the slot.
+    fn add_matched(
+        answers: &mut Answers<'_, K, R, V, P>,
+        map: Self,
+        slot_of: impl Fn(&Self::Key) -> Option<usize>,
+    );
 }
 
 #[diagnostic::do_not_recommend]
-impl<M, K, V, Key, Row, How> MapOfAnswers<K, V, How> for M
+impl<M, K, R, V, P, Key, Row, How> MapOfAnswers<K, R, V, P, How> for M
 where
     M: IntoIterator<Item = (Key, Row)>,
     Key: KeyOfMap<K, How>,
-    Row: RowOfAnswer<V>,
+    K: Borrow<Key::Key>,
+    Row: RowOfAnswer<R, V, P>,
 {
-    fn add_to(answers: &mut Answers<'_, K, V>, map: M) {
+    type Key = Key::Key;
+
+    fn add_to(answers: &mut Answers<'_, K, R, V, P>, map: M) {
         for (key, row) in map {
-            let slot = key.slot_in(answers.keys, answers.all_keys);
+            let slot = answers.slot_of(key.key());
             Row::add_to(answers, slot, row);
+        }
+    }
+
+    fn add_matched(
+        answers: &mut Answers<'_, K, R, V, P>,
+        map: M,
+        slot_of: impl Fn(&Self::Key) -> Option<usize>,
+    ) {
+        for (key, row) in map {
+            Row::add_to(answers, slot_of(key.key()), row);
         }
     }
 }
 
 /// `K`, or a reference such as the `&str` that the batch function was lent.
 pub trait KeyOfMap<K, How> {
-    fn slot_in(&self, keys: &Keys<K>, all: &[K]) -> Option<usize>;
+    type Key: Hash + Eq + ?Sized;
+
+    fn key(&self) -> &Self::Key;
 }
 
 impl<K: Hash + Eq> KeyOfMap<K, AsStored> for K {
-    fn slot_in(&self, keys: &Keys<K>, all: &[K]) -> Option<usize> {
-        keys.slot_of(all, self)
+    type Key = K;
+
+    fn key(&self) -> &K {
+        self
     }
 }
 
 impl<K: Borrow<Q>, Q: Hash + Eq + ?Sized> KeyOfMap<K, Borrowed> for &Q {
-    fn slot_in(&self, keys: &Keys<K>, all: &[K]) -> Option<usize> {
-        keys.slot_of::<Q>(all, self)
+    type Key = Q;
+
+    fn key(&self) -> &Q {
+        self
     }
 }
 
 /// Only a `Vec`: a map's or a set's order would hand callers each other's values.
 #[diagnostic::on_unimplemented(
     message = "with `positional` the batch function must return `Vec<{V}>` or `Vec<Option<{V}>>`, not `{Self}`",
-    label = "this must give one value per key, in key order"
+    label = "this must give one value per key, in key order",
+    note = "a `Result` for each key must have this function's own error type, which must be `Send + 'static`"
 )]
-pub trait PositionalAnswers<V> {
-    fn add_to<K: Clone + 'static>(answers: &mut Answers<'_, K, V>, rows: Self);
+pub trait PositionalAnswers<R, V, P> {
+    fn add_to<K: Clone + 'static>(answers: &mut Answers<'_, K, R, V, P>, rows: Self);
 }
 
 #[diagnostic::do_not_recommend]
-impl<V, Row: RowOfAnswer<V>> PositionalAnswers<V> for Vec<Row> {
-    fn add_to<K: Clone + 'static>(answers: &mut Answers<'_, K, V>, rows: Self) {
-        let keys = answers.keys;
+impl<R, V, P, Rows> PositionalAnswers<R, V, P> for Rows
+where
+    Rows: IsVec<Row: RowOfAnswer<R, V, P>>,
+{
+    fn add_to<K: Clone + 'static>(answers: &mut Answers<'_, K, R, V, P>, rows: Self) {
+        let (keys, rows) = (answers.keys, rows.into_vec());
         if answers.tally.check_count(rows.len(), keys.wanted().len()) {
             for (position, row) in rows.into_iter().enumerate() {
-                Row::add_to(answers, Some(keys.slot_at(position)), row);
+                RowOfAnswer::add_to(answers, Some(keys.slot_at(position)), row);
             }
         }
+    }
+}
+
+/// The compiler would quote an impl that names `Vec` itself, when the rows are of the wrong type.
+pub trait IsVec {
+    type Row;
+
+    fn into_vec(self) -> Vec<Self::Row>;
+}
+
+impl<Row> IsVec for Vec<Row> {
+    type Row = Row;
+
+    fn into_vec(self) -> Self {
+        self
     }
 }
 
@@ -116,12 +214,12 @@ impl<V, Row: RowOfAnswer<V>> PositionalAnswers<V> for Vec<Row> {
     note = "for one row per key, use `row_key = |row| ..`"
 )]
 pub trait GroupOfRows<Row>: Sized {
-    fn add_groups<K>(groups: Groups<Row>, answers: &mut Answers<'_, K, Self>);
+    fn add_groups<K, R>(groups: Groups<Row>, answers: &mut Answers<'_, K, R, Self, NoKeyFails>);
 }
 
 #[diagnostic::do_not_recommend]
 impl<Row> GroupOfRows<Row> for Vec<Row> {
-    fn add_groups<K>(groups: Groups<Row>, answers: &mut Answers<'_, K, Self>) {
+    fn add_groups<K, R>(groups: Groups<Row>, answers: &mut Answers<'_, K, R, Self, NoKeyFails>) {
         let mut has_absent_key = false;
         for (slot, rows) in groups.0.into_iter().enumerate() {
             has_absent_key |= rows.is_empty();
@@ -130,7 +228,7 @@ impl<Row> GroupOfRows<Row> for Vec<Row> {
             }
         }
         if has_absent_key {
-            answers.answer_when_absent(Some(Vec::new()));
+            answers.tally.when_absent = answers.keep(Vec::new());
         }
     }
 }

@@ -167,26 +167,38 @@ where
     fn check<R>(_: Shape<R, V>) {}
 }
 
-#[diagnostic::on_unimplemented(
-    message = "`on_error` builds an error, but this function does not return a `Result`",
-    label = "there is nowhere to put this error",
-    note = "remove `on_error` to fall back to the body, or return a `Result`"
-)]
-pub trait ReturnsResult {
-    type Error;
+/// A trait for each option that builds an error, so that the message can name the option.
+macro_rules! returns_result {
+    ($($name:ident: $message:tt, $note:tt;)*) => {$(
+        #[diagnostic::on_unimplemented(
+            message = $message,
+            label = "there is nowhere to put this error",
+            note = $note
+        )]
+        pub trait $name: Sized {
+            type Error;
 
-    fn err<V>(_: Shape<Self, V>) -> fn(Self::Error) -> Self
-    where
-        Self: Sized;
+            fn err<V>(_: Shape<Self, V>) -> fn(Self::Error) -> Self;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T, E> $name for Result<T, E> {
+            type Error = E;
+
+            fn err<V>(_: Shape<Self, V>) -> fn(E) -> Self {
+                Err
+            }
+        }
+    )*};
 }
 
-#[diagnostic::do_not_recommend]
-impl<T, E> ReturnsResult for Result<T, E> {
-    type Error = E;
-
-    fn err<V>(_: Shape<Self, V>) -> fn(E) -> Self {
-        Err
-    }
+returns_result! {
+    ReturnsResult:
+        "`on_error` builds an error, but this function does not return a `Result`",
+        "remove `on_error` to fall back to the body, or return a `Result`";
+    ResultOnMissing:
+        "this `on_missing` builds an error, but this function does not return a `Result`",
+        "write `on_missing = default` or `on_missing = fallback`, or return a `Result`";
 }
 
 /// `if false { return never::<R>(); }` gives an async block the type that it cannot declare.

@@ -11,7 +11,18 @@ pub(super) enum Answer {
     At(u32),
     /// The function's own `None`.
     Nothing,
+    /// The key's own error, at this position.
+    Error(u32),
+    /// The error that `on_missing` builds.
+    MissingError,
     FallBack(Cause),
+    /// The key is in the batch, but was left out of this call of the batch function.
+    NotSent,
+}
+
+impl Answer {
+    /// Only the body can say what the key has.
+    pub(super) const MISSING: Self = Self::FallBack(Cause::Missing);
 }
 
 /// The part of a [`Table`] that does not depend on the value type.
@@ -19,6 +30,8 @@ pub(super) struct Index {
     /// `None` where the batch gave no row.
     pub(super) slots: Box<[Option<Answer>]>,
     pub(super) when_absent: Answer,
+    /// Each is a `KeyError`.
+    pub(super) errors: Box<[Box<Erased>]>,
 }
 
 impl Index {
@@ -26,6 +39,7 @@ impl Index {
         Self {
             slots: Box::default(),
             when_absent: answer,
+            errors: Box::default(),
         }
     }
 

@@ -6,11 +6,12 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
+use super::key_errors::PerKey;
 use super::keys::Keys;
 use super::output::{Fetched, Rejection};
 use super::shape::{Carries, Shape};
 use super::table::{Answer, Table, copier};
-use crate::collapser::{self, BodyRun, Fetch, Function, ONE_TYPE, Report, Sent, Turn};
+use crate::collapser::{self, BodyRun, Cause, Fetch, Function, ONE_TYPE, Report, Sent, Turn};
 use crate::erased::Part;
 
 /// Never pends. With the waker in hand a call joins its batch in one synchronous step, so its
@@ -69,10 +70,19 @@ pub enum Step<R, V, E> {
     Answer(R),
     /// For `on_error`.
     Error(E),
+    /// For `on_missing = || ..`.
+    Missing,
     RunBody(Body<R, V>),
 }
 
 pub struct Body<R, V>(BodyRun, Shape<R, V>);
+
+impl<R, V> Shape<R, V> {
+    /// For a call that `when` keeps out of the batch.
+    pub fn run_directly(self) -> Body<R, V> {
+        Body(BodyRun::default(), self)
+    }
+}
 
 impl<R: Carries<V>, V: Clone + Send + Sync + 'static> Body<R, V> {
     pub fn finish(self, output: R) -> R {
@@ -92,25 +102,26 @@ pub struct Wait<K, R, V, F, Fut> {
 
 impl<K, R, V, F, Fut> Unpin for Wait<K, R, V, F, Fut> {}
 
-impl<K, R, V, E, F, Fut> Future for Wait<K, R, V, F, Fut>
+impl<K, R, V, E, P, F, Fut> Future for Wait<K, R, V, F, Fut>
 where
     K: Clone + 'static,
     R: Carries<V>,
     V: Clone + Send + Sync + 'static,
     E: Rejection,
+    P: PerKey<R>,
     F: Fn(Keys<K>) -> Fut,
-    Fut: Future<Output = Fetched<E>>,
+    Fut: Future<Output = Fetched<E, P>>,
 {
     type Output = Step<R, V, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { call, fetcher, .. } = self.get_mut();
-        poll_call(call, fetcher, cx)
+        poll_call::<R, V, E, P>(call, fetcher, cx)
     }
 }
 
 /// Apart from [`Wait`], so that functions with the same return type share one copy.
-fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection>(
+fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection, P: PerKey<R>>(
     call: &mut collapser::Call,
     fetch: &mut dyn Fetch,
     cx: &mut Context<'_>,
@@ -132,7 +143,13 @@ fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection>(
         match index.get(slot) {
             Answer::At(position) => break Some(values.as_slice()[position as usize].clone()),
             Answer::Nothing => break None,
+            Answer::Error(position) => match P::take(&*index.errors[position as usize]) {
+                Some(error) => return Poll::Ready(Step::Answer(error)),
+                None => call.fall_back(Cause::Error),
+            },
+            Answer::MissingError => return Poll::Ready(Step::Missing),
             Answer::FallBack(cause) => call.fall_back(cause),
+            Answer::NotSent => call.fall_back(Cause::Missing),
         }
     };
     call.remember(&copier(&found.as_ref()));
@@ -147,11 +164,11 @@ struct Fetcher<K, F, Fut> {
     key: PhantomData<fn() -> K>,
 }
 
-impl<K, E, F, Fut> Fetch for Fetcher<K, F, Fut>
+impl<K, E, P, F, Fut> Fetch for Fetcher<K, F, Fut>
 where
     K: Clone + 'static,
     F: Fn(Keys<K>) -> Fut,
-    Fut: Future<Output = Fetched<E>>,
+    Fut: Future<Output = Fetched<E, P>>,
 {
     fn start(&mut self, keys: Sent) {
         self.running = Some(Box::pin((self.fetch)(Keys::new(keys))));

@@ -1,0 +1,67 @@
+//! Awaiting the batch, and what the call does with each outcome.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::ToTokens;
+use syn::spanned::Spanned;
+
+use super::{apply, code};
+use crate::parse::{OnMissing, Written};
+use crate::validate::Plan;
+
+impl Plan<'_> {
+    /// Statements that return the call's answer, or else give what it holds while its body runs.
+    pub(super) fn wait(&self, join: &TokenStream) -> TokenStream {
+        let (on_error, on_missing) = (self.on_error(), self.on_missing());
+        let wait = code!(Span::call_site()=>
+            let wait = { #join };
+            match wait.await {
+                __collapse::Step::Answer(answer) => return answer,
+                __collapse::Step::RunBody(run) => run,
+                #on_error
+                __collapse::Step::Missing => #on_missing,
+            }
+        );
+        let Some(Written { value: when, .. }) = &self.options.when else {
+            return wait;
+        };
+        let bindings = self.bindings_for(&when.to_token_stream());
+        code!(when.span()=>
+            let is_collapsed = { #bindings let when: ::core::primitive::bool = #when; when };
+            if is_collapsed { #wait } else { shape.run_directly() }
+        )
+    }
+
+    /// Without the option, the step has no values and needs no arm.
+    fn on_error(&self) -> Option<TokenStream> {
+        let Written { name, value } = self.options.on_error.as_ref()?;
+        let error = apply(value, &code!(name.span()=> &*error));
+        let fail = self.fail(name, "ReturnsResult", &error);
+        Some(code!(name.span()=> __collapse::Step::Error(error) => #fail))
+    }
+
+    fn on_missing(&self) -> TokenStream {
+        match &self.options.on_missing {
+            Some(Written {
+                name,
+                value: OnMissing::Error(error),
+            }) => self.fail(name, "ResultOnMissing", &error.to_token_stream()),
+            _ => never(),
+        }
+    }
+
+    /// `{ return Err(error); }`. The trait named by `check` objects if there is no `Result`.
+    fn fail(&self, option: &Ident, check: &str, error: &TokenStream) -> TokenStream {
+        let at = option.span();
+        let check = Ident::new(check, Span::mixed_site().located_at(at));
+        let bindings = self.bindings_for(error);
+        code!(at=> {
+            #bindings
+            return __collapse::#check::err(shape)(#error);
+        })
+    }
+}
+
+/// For a step that cannot come, since the option that leads to it is not written.
+fn never() -> TokenStream {
+    code!(Span::call_site()=> __collapse::never())
+}

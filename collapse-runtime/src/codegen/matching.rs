@@ -1,0 +1,62 @@
+//! `match_by`: matching returned keys to asked ones by a form that all spellings of a key share.
+
+use std::borrow::Borrow;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+
+use super::answers::Answers;
+
+/// The keys that were sent, by their form `M`.
+pub struct Matches<M> {
+    /// The first slot that has each form. Rows go there.
+    slots: HashMap<M, usize>,
+    /// That first slot, and a later one with the same form.
+    respellings: Vec<(usize, usize)>,
+}
+
+impl<M> Default for Matches<M> {
+    fn default() -> Self {
+        Self {
+            slots: HashMap::new(),
+            respellings: Vec::new(),
+        }
+    }
+}
+
+impl<M> Matches<M> {
+    /// Once the rows are in, gives each spelling of a key the same answer.
+    pub fn finish<K, R, V, P>(self, answers: &mut Answers<'_, K, R, V, P>) {
+        for (first, later) in self.respellings {
+            answers.tally.copy_answer(first, later);
+        }
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`match_by` gives a `{Self}`, which cannot be compared",
+    label = "keys match when this is equal, so it must be `Hash + Eq + Clone`",
+    note = "give the key in one spelling, as in `match_by = |mail| mail.to_lowercase()`"
+)]
+pub trait MatchedForm<M> {
+    fn add(matches: &mut Matches<M>, slot: usize, form: &Self);
+    fn slot_in(matches: &Matches<M>, form: &Self) -> Option<usize>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, M> MatchedForm<M> for T
+where
+    T: Hash + Eq + ToOwned<Owned = M> + ?Sized,
+    M: Hash + Eq + Borrow<T>,
+{
+    fn add(matches: &mut Matches<M>, slot: usize, form: &T) {
+        match matches.slots.entry(form.to_owned()) {
+            Entry::Occupied(first) => matches.respellings.push((*first.get(), slot)),
+            Entry::Vacant(vacant) => _ = vacant.insert(slot),
+        }
+    }
+
+    fn slot_in(matches: &Matches<M>, form: &T) -> Option<usize> {
+        matches.slots.get(form).copied()
+    }
+}
