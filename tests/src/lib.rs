@@ -1,4 +1,5 @@
 //! What the tests share.
 
 pub mod arena;
+pub mod backend;
 mod docs;

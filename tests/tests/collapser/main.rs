@@ -2,8 +2,7 @@
 //!
 //! The fallback turns a bug into a slow pass, so each test asserts who answered and when.
 
-#[macro_use]
-mod backend;
+use collapse_tests::backend;
 
 mod batch_slots;
 mod deadlines;

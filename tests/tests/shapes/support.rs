@@ -1,7 +1,9 @@
+//! The scripted backend as a table of rows, whose queries are logged as text.
+
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::sync::Mutex;
 
+use collapse_tests::backend::Script;
 use futures::future::join_all;
 
 /// Not `Clone`, like most real errors.
@@ -26,15 +28,15 @@ pub const ABSENT: u64 = 404;
 
 /// Records what reached the backend. The fallback would hide a failure to batch from the answers.
 #[derive(Debug, Default)]
-pub struct Db(Mutex<Vec<String>>);
+pub struct Db(Script<String>);
 
 impl Db {
     pub const fn new() -> Self {
-        Self(Mutex::new(Vec::new()))
+        Self(Script::new(Vec::new()))
     }
 
     pub async fn log(&self, kind: &str, arguments: impl Debug) {
-        self.0.lock().unwrap().push(format!("{kind} {arguments:?}"));
+        let _query = self.0.begin(format!("{kind} {arguments:?}"));
         tokio::task::yield_now().await;
     }
 
@@ -57,7 +59,7 @@ impl Db {
 
     /// Sorted, and then forgotten.
     pub fn queries(&self) -> Vec<String> {
-        let mut queries = std::mem::take(&mut *self.0.lock().unwrap());
+        let mut queries = self.0.take();
         queries.sort();
         queries
     }

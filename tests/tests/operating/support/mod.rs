@@ -1,6 +1,6 @@
-//! A backend that records its calls, and the logs and spans of the current test.
+//! The scripted backend with numbers for keys and values, and the logs and spans of the current test.
 
-// Two test binaries share this module, and neither uses all of it.
+// Several test binaries share this module, and none uses all of it.
 #![allow(dead_code)]
 
 pub mod tracing;
@@ -10,19 +10,19 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+pub use collapse_tests::backend::ms;
+use collapse_tests::backend::{Act, Script};
 use futures::future::join_all;
 use futures::poll;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 /// Declares `async fn $function(&Backend, u32) -> Answer`, collapsed with these options.
 macro_rules! collapsed {
     ($function:ident, $($options:tt)*) => {
-        #[collapse_runtime::request_collapser(
-            batch = Backend::many, context(backend), scope = global, $($options)*
-        )]
-        async fn $function(backend: &Backend, id: u32) -> crate::support::Answer {
-            backend.one(id).await
-        }
+        collapse_tests::collapsed!(
+            fn $function(backend: &Backend, u32) -> crate::support::Answer = one,
+            batch = Backend::many, scope = global, $($options)*
+        );
     };
 }
 pub(crate) use collapsed;
@@ -30,11 +30,8 @@ pub(crate) use collapsed;
 pub type Answer = Result<u32, String>;
 
 /// How long each call of the backend takes.
-pub const LATENCY: Duration = ms(10);
-
-pub const fn ms(ms: u64) -> Duration {
-    Duration::from_millis(ms)
-}
+pub const LATENCY: Duration = ms(LATENCY_MS);
+const LATENCY_MS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -62,8 +59,8 @@ impl Fault {
 pub struct Backend {
     fault: Mutex<Option<Fault>>,
     writes: AtomicU32,
-    batches: Mutex<Vec<Vec<u32>>>,
-    bodies: Mutex<Vec<u32>>,
+    batches: Script<Vec<u32>>,
+    bodies: Script<u32>,
 }
 
 impl Backend {
@@ -72,8 +69,8 @@ impl Backend {
         Self {
             fault: Mutex::default(),
             writes: AtomicU32::new(0),
-            batches: Mutex::default(),
-            bodies: Mutex::default(),
+            batches: Script::new(vec![Act::Succeed(LATENCY_MS)]),
+            bodies: Script::new(vec![Act::Succeed(LATENCY_MS)]),
         }
     }
 
@@ -85,6 +82,16 @@ impl Backend {
 
     pub fn set_fault(&self, fault: Option<Fault>) {
         *self.fault.lock().unwrap() = fault;
+        let (succeed, fail) = (Act::Succeed(LATENCY_MS), Act::Fail(LATENCY_MS));
+        let (batch, body) = match fault {
+            None | Some(Fault::NoRows | Fault::DoubleRows) => (succeed, succeed),
+            Some(Fault::Hang) => (Act::Hang, succeed),
+            Some(Fault::Error) => (fail, succeed),
+            Some(Fault::Panic) => (Act::Panic(LATENCY_MS), succeed),
+            Some(Fault::Outage) => (fail, fail),
+        };
+        self.batches.switch_to(batch);
+        self.bodies.switch_to(body);
     }
 
     pub fn write(&self) {
@@ -93,7 +100,7 @@ impl Backend {
 
     /// The batches sent since this was last asked.
     pub fn batches(&self) -> Vec<Vec<u32>> {
-        std::mem::take(&mut self.batches.lock().unwrap())
+        self.batches.take()
     }
 
     pub fn batch_sizes(&self) -> Vec<usize> {
@@ -104,37 +111,27 @@ impl Backend {
 
     /// The keys that the body has run for since this was last asked, in order of key.
     pub fn bodies(&self) -> Vec<u32> {
-        let mut bodies = std::mem::take(&mut *self.bodies.lock().unwrap());
+        let mut bodies = self.bodies.take();
         bodies.sort();
         bodies
     }
 
     pub async fn one(&self, id: u32) -> Answer {
-        self.bodies.lock().unwrap().push(id);
-        let value = self.value(id);
-        sleep(LATENCY).await;
-        match self.fault() {
-            Some(Fault::Outage) => Err("still down".to_owned()),
-            _ => Ok(value),
-        }
+        let query = self.bodies.begin(id);
+        query.perform(self.value(id), "still down".to_owned()).await
     }
 
     pub async fn many(&self, ids: &[u32]) -> Result<Vec<(u32, u32)>, String> {
-        self.batches.lock().unwrap().push(ids.to_vec());
         let rows: Vec<_> = ids.iter().map(|id| (*id, self.value(*id))).collect();
-        sleep(LATENCY).await;
-        match self.fault() {
-            None => Ok(rows),
-            Some(Fault::Hang) => std::future::pending().await,
-            Some(Fault::Error | Fault::Outage) => Err("connection reset".to_owned()),
-            Some(Fault::Panic) => panic!("a bug"),
-            Some(Fault::NoRows) => Ok(Vec::new()),
-            Some(Fault::DoubleRows) => Ok(rows.repeat(2)),
-        }
-    }
-
-    fn fault(&self) -> Option<Fault> {
-        *self.fault.lock().unwrap()
+        let copies = match *self.fault.lock().unwrap() {
+            Some(Fault::NoRows) => 0,
+            Some(Fault::DoubleRows) => 2,
+            _ => 1,
+        };
+        let query = self.batches.begin(ids.to_vec());
+        query
+            .perform(rows.repeat(copies), "connection reset".to_owned())
+            .await
     }
 
     fn value(&self, id: u32) -> u32 {

@@ -1,43 +1,44 @@
 //! A scripted backend that records what it is asked. All times are milliseconds since it was made.
+//!
+//! Tests that need other types of key or row wrap a [`Script`] in those.
 
 mod calls;
+mod script;
 
-use std::future::{Future, pending};
 use std::hash::{Hash, Hasher};
-use std::panic::resume_unwind;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
-pub use self::Act::*;
 pub use self::calls::Reply::*;
 pub use self::calls::*;
+pub use self::script::Act::*;
+pub use self::script::{Act, Script, ms, nth_act};
+pub use crate::collapsed;
 
 /// Declares a collapsed function over a [`Backend`], with the given options.
+///
+/// The form that begins with `fn` serves other backends: it names the types, and the method that is
+/// the body.
+#[macro_export]
 macro_rules! collapsed {
-    ($name:ident $($options:tt)*) => {
-        #[collapse_runtime::request_collapser(
-            batch = "Backend::batch", context(backend), partition_by = backend.key(0) $($options)*
-        )]
-        pub async fn $name(backend: std::sync::Arc<Backend>, key: Key) -> Answer {
-            backend.body(key).await
+    (fn $name:ident($backend:ident: $handle:ty, $key:ty) -> $answer:ty = $body:ident, $($options:tt)*) => {
+        #[collapse_runtime::request_collapser(context($backend), $($options)*)]
+        pub async fn $name($backend: $handle, key: $key) -> $answer {
+            $backend.$body(key).await
         }
+    };
+    ($name:ident $($options:tt)*) => {
+        $crate::collapsed!(
+            fn $name(backend: std::sync::Arc<Backend>, Key) -> Answer = body,
+            batch = "Backend::batch", partition_by = backend.key(0) $($options)*
+        );
     };
 }
 
 collapsed!(get);
-
-/// What one query does, and after how many milliseconds.
-#[derive(Clone, Copy, Debug)]
-pub enum Act {
-    Succeed(u64),
-    Fail(u64),
-    Panic(u64),
-    Hang,
-}
 
 /// Equal by `id` alone, so that a body can tell which call it runs for.
 #[derive(Clone)]
@@ -80,42 +81,18 @@ impl std::fmt::Display for Error {
 }
 
 pub type Answer = Result<Row, Error>;
-struct Query {
+
+#[derive(Clone)]
+struct Asked {
     at: u64,
     ids: Vec<u32>,
     /// For a body, the number of the call that ran it.
     call: Option<usize>,
-    /// Has a second owner while the query runs.
-    running: Arc<()>,
-}
-
-/// The last act is repeated.
-pub fn nth_act(acts: &[Act], nth: usize) -> Act {
-    acts[nth.min(acts.len() - 1)]
-}
-
-/// The queries of one kind.
-struct Script {
-    acts: Vec<Act>,
-    log: Mutex<Vec<Query>>,
-}
-
-impl Script {
-    fn new(acts: &[Act]) -> Self {
-        let (acts, log) = (acts.to_vec(), Mutex::default());
-        Self { acts, log }
-    }
-
-    fn record(&self, query: Query) -> Act {
-        let mut log = self.log.lock().unwrap();
-        log.push(query);
-        nth_act(&self.acts, log.len() - 1)
-    }
 }
 
 pub struct Backend {
-    batches: Script,
-    bodies: Script,
+    batches: Script<Asked>,
+    bodies: Script<Asked>,
     /// First come, first served.
     pub pool: Semaphore,
     calls: AtomicUsize,
@@ -136,8 +113,8 @@ impl Backend {
 
     pub fn with_pool(size: usize, batches: &[Act], bodies: &[Act]) -> Arc<Self> {
         Arc::new(Self {
-            batches: Script::new(batches),
-            bodies: Script::new(bodies),
+            batches: Script::new(batches.to_vec()),
+            bodies: Script::new(bodies.to_vec()),
             pool: Semaphore::new(size),
             calls: AtomicUsize::new(0),
             start: Instant::now(),
@@ -162,33 +139,24 @@ impl Backend {
 
     async fn query(
         &self,
-        script: &Script,
+        script: &Script<Asked>,
         keys: &[Key],
         call: Option<usize>,
     ) -> Result<Vec<Row>, Error> {
-        let (version, running) = (self.calls.load(SeqCst), Arc::default());
-        let act = script.record(Query {
+        let version = self.calls.load(SeqCst);
+        let query = script.begin(Asked {
             at: self.now(),
             ids: keys.iter().map(|key| key.id).collect(),
             call,
-            running: Arc::clone(&running),
         });
         let _connection = self.pool.acquire().await;
-        match act {
-            Succeed(0) | Fail(0) | Panic(0) => {}
-            Succeed(delay) | Fail(delay) | Panic(delay) => sleep(ms(delay)).await,
-            Hang => pending().await,
-        }
+        query.perform((), Error(call)).await?;
         let row = |key: &Key| Row {
             key: key.clone(),
             is_from_body: call.is_some(),
             version,
         };
-        match act {
-            Fail(_) => Err(Error(call)),
-            Panic(_) => resume_unwind(Box::new("scripted panic")),
-            _ => Ok(keys.iter().map(row).collect()),
-        }
+        Ok(keys.iter().map(row).collect())
     }
 
     pub fn now(&self) -> u64 {
@@ -201,16 +169,13 @@ impl Backend {
 
     /// When each batch began, and its keys.
     pub fn batches(&self) -> Vec<(u64, Vec<u32>)> {
-        let log = self.batches.log.lock().unwrap();
-        log.iter()
-            .map(|batch| (batch.at, batch.ids.clone()))
-            .collect()
+        let log = self.batches.log().into_iter();
+        log.map(|(batch, _)| (batch.at, batch.ids)).collect()
     }
 
     /// When each run of the body began.
     pub fn bodies(&self) -> Vec<u64> {
-        let log = self.bodies.log.lock().unwrap();
-        log.iter().map(|body| body.at).collect()
+        self.bodies.log().iter().map(|(body, _)| body.at).collect()
     }
 
     /// The number of the call that begins next.
@@ -220,25 +185,14 @@ impl Backend {
 
     /// When this call ran the body, and what the body did.
     pub fn bodies_of(&self, call: usize) -> Vec<(u64, Act)> {
-        let log = self.bodies.log.lock().unwrap();
-        let own = log
-            .iter()
-            .enumerate()
-            .filter(|(_, body)| body.call == Some(call));
-        own.map(|(nth, body)| (body.at, nth_act(&self.bodies.acts, nth)))
-            .collect()
+        let log = self.bodies.log().into_iter();
+        let own = log.filter(|(body, _)| body.call == Some(call));
+        own.map(|(body, act)| (body.at, act)).collect()
     }
 
     /// The batch futures that have neither ended nor been dropped.
     pub fn running_batches(&self) -> usize {
-        let is_running = |batch: &&Query| Arc::strong_count(&batch.running) > 1;
-        self.batches
-            .log
-            .lock()
-            .unwrap()
-            .iter()
-            .filter(is_running)
-            .count()
+        self.batches.running()
     }
 
     #[track_caller]
@@ -246,8 +200,4 @@ impl Backend {
         let alive = Arc::strong_count(&self.token) - 1;
         assert_eq!(alive, 0, "keys, scopes or rows are still held");
     }
-}
-
-pub fn ms(millis: u64) -> Duration {
-    Duration::from_millis(millis)
 }
