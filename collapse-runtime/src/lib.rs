@@ -34,7 +34,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `metrics` | Counters and histograms, through the `metrics` crate. |
+//! | `metrics` | Counters and histograms, through `metrics` 0.25. An exporter on another version receives none. |
 //! | `serde` | Loading [`Settings`] and [`settings::Config`] from any format. |
 //! | `tower` | `request::RequestScopeLayer`, which opens a [`request_scope`] for each request. |
 
