@@ -5,7 +5,8 @@ use std::mem;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::config::{
-    Config, LiveSettings, Settings, SettingsError, log_changes, misspelt, warn_of_cut_window,
+    Config, FlusherSettings, LiveSettings, Settings, SettingsError, log_changes, misspelt,
+    warn_of_cut_window,
 };
 use crate::observe::{FlusherStats, FunctionStats};
 
@@ -21,16 +22,29 @@ pub(crate) trait Function: Sync {
 /// A Flusher, whatever its types.
 pub(crate) trait Flusher: Send + Sync {
     fn stats(&self) -> FlusherStats;
+    /// This wakes tasks, so it is called outside the registry's lock, and calls may overtake each other.
+    /// The one with the highest `version` must win.
+    fn apply(&self, settings: &FlusherSettings, version: u64);
 }
 
 /// One lock for all, so that a function's first call cannot miss settings being applied.
 #[derive(Default)]
 struct Registry {
     config: Config,
+    /// Counts the changes of `config`.
+    version: u64,
     functions: Vec<&'static dyn Function>,
-    flushers: Vec<Weak<dyn Flusher>>,
-    /// `None` until the program has said which functions it has.
-    declared_functions: Option<BTreeSet<String>>,
+    /// With their names. These are upgraded only outside the lock: ours may become the last reference,
+    /// and dropping that runs user code.
+    flushers: Vec<(Arc<str>, Weak<dyn Flusher>)>,
+    declared: Declared,
+}
+
+/// The names that the program has said it has. Each is `None` until it does.
+#[derive(Default)]
+pub(crate) struct Declared {
+    pub(crate) functions: Option<BTreeSet<String>>,
+    pub(crate) flushers: Option<BTreeSet<String>>,
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
@@ -47,11 +61,17 @@ pub(crate) fn add_function(function: &'static dyn Function) {
     warn_of_cut_window(function.name(), &settings);
 }
 
-pub(crate) fn add_flusher(flusher: &Arc<impl Flusher + 'static>) {
-    let flusher = Arc::downgrade(flusher);
-    let flushers = &mut registry().flushers;
-    flushers.retain(|flusher| flusher.strong_count() > 0);
-    flushers.push(flusher);
+pub(crate) fn add_flusher(name: &Arc<str>, flusher: &Arc<impl Flusher + 'static>) {
+    let weak = Arc::downgrade(flusher);
+    let mut registry = registry();
+    registry.flushers.retain(|(_, it)| it.strong_count() > 0);
+    registry.flushers.push((Arc::clone(name), weak));
+    let settings = registry.config.flushers.get(&**name).cloned();
+    let version = registry.version;
+    drop(registry);
+    if let Some(settings) = settings {
+        flusher.apply(&settings, version);
+    }
 }
 
 pub(crate) fn functions() -> Vec<&'static dyn Function> {
@@ -60,9 +80,8 @@ pub(crate) fn functions() -> Vec<&'static dyn Function> {
 
 /// A snapshot of each Flusher that has a handle or is still draining, oldest first.
 pub(crate) fn flusher_stats() -> Vec<FlusherStats> {
-    // Upgraded outside the lock: ours may be the last reference, and dropping that runs user code.
     let flushers = registry().flushers.clone();
-    let alive = flushers.iter().filter_map(Weak::upgrade);
+    let alive = flushers.iter().filter_map(|(_, it)| it.upgrade());
     alive.map(|flusher| flusher.stats()).collect()
 }
 
@@ -84,23 +103,28 @@ pub fn unmatched_names() -> Vec<String> {
         .collect()
 }
 
-pub(crate) fn declare_functions(names: Vec<String>) {
-    let declared = &mut registry().declared_functions;
-    declared.get_or_insert_default().extend(names);
+pub(crate) fn declare(add: impl FnOnce(&mut Declared)) {
+    add(&mut registry().declared);
 }
 
-/// Warns of each name that has settings and is wanted, but that the program is known not to have.
-pub(crate) fn warn_of_misspelt_names(is_wanted: impl Fn(&str) -> bool) {
+/// Warns of each wanted name that has settings, but that the program is known not to have.
+pub(crate) fn warn_of_misspelt_functions(is_wanted: impl Fn(&str) -> bool) {
     let registry = registry();
-    let Some(declared) = &registry.declared_functions else {
-        return;
-    };
+    let names = registry.config.functions.keys().filter(|it| is_wanted(it));
     let called = registry.functions.iter().map(|function| function.name());
-    let real = Vec::from_iter(declared.iter().map(String::as_str).chain(called));
-    let names = registry.config.functions.keys();
-    let found = misspelt("function", names.filter(|name| is_wanted(name)), &real);
+    let found = misspelt(names, registry.declared.functions.as_ref(), called);
     drop(registry);
-    found.iter().for_each(|misspelt| misspelt.warn());
+    found.iter().for_each(|it| it.warn("function"));
+}
+
+/// As [`warn_of_misspelt_functions`].
+pub(crate) fn warn_of_misspelt_flushers(is_wanted: impl Fn(&str) -> bool) {
+    let registry = registry();
+    let names = registry.config.flushers.keys().filter(|it| is_wanted(it));
+    let built = registry.flushers.iter().map(|(name, _)| &**name);
+    let found = misspelt(names, registry.declared.flushers.as_ref(), built);
+    drop(registry);
+    found.iter().for_each(|it| it.warn("Flusher"));
 }
 
 pub(crate) fn reconfigure(change: impl FnOnce(&mut Config)) -> Result<(), SettingsError> {
@@ -121,8 +145,17 @@ pub(crate) fn reconfigure(change: impl FnOnce(&mut Config)) -> Result<(), Settin
         }
     }
     let old = mem::replace(&mut registry.config, config.clone());
+    registry.version += 1;
+    let (version, flushers) = (registry.version, registry.flushers.clone());
     drop(registry);
     log_changes(&old, &config);
+    for (name, flusher) in flushers {
+        let settings = config.flushers.get(&*name);
+        let is_changed = settings != old.flushers.get(&*name);
+        if let Some(flusher) = flusher.upgrade().filter(|_| is_changed) {
+            flusher.apply(&settings.cloned().unwrap_or_default(), version);
+        }
+    }
     for (function, settings) in changed {
         warn_of_cut_window(function.name(), &settings);
     }

@@ -4,6 +4,8 @@
 //! function's name, the attribute, the process-wide defaults, the built-in default. A batch keeps
 //! the settings that it opened with.
 //!
+//! A Flusher takes its numbers from the [`FlusherSettings`] for its name, or else from its builder.
+//!
 //! Each value that changes is logged. A `window_ms` that would leave its batch no time before
 //! `max_wait_ms` is cut, with a warning.
 //!
@@ -18,7 +20,7 @@
 //! # Ok::<(), settings::SettingsError>(())
 //! ```
 
-pub use crate::config::{Config, Settings, SettingsError};
+pub use crate::config::{Config, FlusherSettings, Settings, SettingsError};
 use crate::registry;
 pub use crate::registry::unmatched_names;
 
@@ -29,8 +31,16 @@ pub use crate::registry::unmatched_names;
 /// the nearest real name. That includes settings that were applied before. Each call adds to the
 /// names.
 pub fn declare_functions(names: impl IntoIterator<Item = impl Into<String>>) {
-    registry::declare_functions(names.into_iter().map(Into::into).collect());
-    registry::warn_of_misspelt_names(|_| true);
+    let names = Vec::from_iter(names.into_iter().map(Into::into));
+    registry::declare(|it| it.functions.get_or_insert_default().extend(names));
+    registry::warn_of_misspelt_functions(|_| true);
+}
+
+/// As [`declare_functions`], for the names of Flushers, which may be built at any time.
+pub fn declare_flushers(names: impl IntoIterator<Item = impl Into<String>>) {
+    let names = Vec::from_iter(names.into_iter().map(Into::into));
+    registry::declare(|it| it.flushers.get_or_insert_default().extend(names));
+    registry::warn_of_misspelt_flushers(|_| true);
 }
 
 impl Settings {
@@ -42,7 +52,7 @@ impl Settings {
     pub fn apply_to(self, name: impl Into<String>) -> Result<(), SettingsError> {
         let name = name.into();
         registry::reconfigure(|config| config.functions.extend([(name.clone(), self)]))?;
-        registry::warn_of_misspelt_names(|other| other == name);
+        registry::warn_of_misspelt_functions(|other| other == name);
         Ok(())
     }
 
@@ -56,6 +66,20 @@ impl Settings {
     }
 }
 
+impl FlusherSettings {
+    /// Replaces the settings of the Flushers called `name`, whether or not they have been built yet.
+    ///
+    /// # Errors
+    ///
+    /// If a value is invalid. The old settings stay in force.
+    pub fn apply_to(self, name: impl Into<String>) -> Result<(), SettingsError> {
+        let name = name.into();
+        registry::reconfigure(|config| config.flushers.extend([(name.clone(), self)]))?;
+        registry::warn_of_misspelt_flushers(|other| other == name);
+        Ok(())
+    }
+}
+
 impl Config {
     /// Replaces everything applied before, so that an entry deleted from a file stops applying.
     ///
@@ -64,7 +88,8 @@ impl Config {
     /// If any value is invalid. Then nothing changes.
     pub fn apply(self) -> Result<(), SettingsError> {
         registry::reconfigure(|config| *config = self)?;
-        registry::warn_of_misspelt_names(|_| true);
+        registry::warn_of_misspelt_functions(|_| true);
+        registry::warn_of_misspelt_flushers(|_| true);
         Ok(())
     }
 }

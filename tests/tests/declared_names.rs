@@ -4,7 +4,7 @@
 mod support;
 
 use collapse_runtime::Settings;
-use collapse_runtime::settings::{Config, declare_functions};
+use collapse_runtime::settings::{Config, declare_flushers, declare_functions};
 
 use crate::support::tracing::warnings;
 use crate::support::{Backend, ask, collapsed};
@@ -47,4 +47,10 @@ async fn a_misspelt_name_is_reported_with_the_nearest_and_a_right_one_never() {
         apply_to("fetch"),
         [typo("function", "fetch", "app::Orders::fetch")]
     );
+
+    let file = "flushers = { evnets = {}, events = {} }";
+    assert_eq!(warned_by(|| load(file)), [""; 0]);
+    let expected = [typo("Flusher", "evnets", "events")];
+    assert_eq!(warned_by(|| declare_flushers(["events"])), expected);
+    assert_eq!(warned_by(|| load(file)), expected);
 }

@@ -3,11 +3,11 @@
 #[path = "operating/support/mod.rs"]
 mod support;
 
-use collapse_runtime::Settings;
 use collapse_runtime::settings::{Config, SettingsError, unmatched_names};
+use collapse_runtime::{Batch, Flusher, Settings};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::support::tracing::{entries, warnings};
+use crate::support::tracing::{Entry, entries, warnings};
 use crate::support::{Backend, Fault, LATENCY, ask, collapsed, ms};
 
 async fn take_turn() -> MutexGuard<'static, ()> {
@@ -192,4 +192,40 @@ async fn each_value_that_changes_is_logged_once() {
             "functions.logged window_ms 5 unset",
         ]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flusher_takes_its_own_table_and_nothing_from_the_functions() {
+    let (_backend, _turn) = (Backend::new(), take_turn().await);
+    let builder = Flusher::<u8, usize>::builder().name("audit");
+    let flusher = builder.build(|batch: Batch<u8>| async move { Ok(batch.len()) });
+    let flusher = flusher.unwrap();
+    for (file, size) in [
+        ("flushers.audit.max_batch_size = 2", 2),
+        ("defaults = { enabled = false, max_batch_size = 1 }", 3),
+        ("functions.audit.max_batch_size = 1", 3),
+        ("flushers.audit = { retries = 3, max_batch_weight = 1 }", 3),
+    ] {
+        load(file).unwrap();
+        let submits = futures::future::join_all([1, 2, 3].map(|item| flusher.submit(item)));
+        assert_eq!(*submits.await.remove(0).unwrap().0, size, "{file}");
+    }
+
+    let idle = |method| {
+        format!("the Flusher was built without `{method}`, so its settings for that do nothing")
+    };
+    let warned = Vec::from_iter(warnings().iter().map(|it| it.fields["message"].clone()));
+    assert_eq!(warned, ["max_batch_weight", "retries"].map(idle));
+    let is_its_change = |it: &Entry| {
+        it.fields
+            .get("table")
+            .is_some_and(|it| it == "flushers.audit")
+    };
+    assert_eq!(entries().into_iter().filter(is_its_change).count(), 4);
+
+    let error = toml::from_str::<Config>("flushers.audit.lanes = 2").unwrap_err();
+    assert!(error.message().contains("unknown field `lanes`"));
+    let error = load("flushers.audit.queue_capacity = 0").unwrap_err();
+    let message = "invalid settings for `audit`: `queue_capacity` must be at least 1";
+    assert_eq!(error.to_string(), message);
 }

@@ -1,15 +1,28 @@
-//! Logs what applying settings has changed.
+//! Logs what applying settings has changed, and what it could not.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::LOG_TARGET;
-use super::values::{Config, Table};
+use super::layers::Config;
+use super::values::Table;
 use crate::observe::contained;
 
 /// One line for each value that differs, under the path that it has in a settings file.
 pub(crate) fn log_changes(old: &Config, new: &Config) {
     log_table("defaults", &old.defaults, &new.defaults);
     log_named("functions", &old.functions, &new.functions);
+    log_named("flushers", &old.flushers, &new.flushers);
+}
+
+/// `method` is the one that the Flusher's builder would have had to be given.
+pub(crate) fn warn_of_idle_setting(name: &str, method: &str) {
+    contained(|| {
+        tracing::warn!(
+            target: LOG_TARGET,
+            name,
+            "the Flusher was built without `{method}`, so its settings for that do nothing",
+        )
+    });
 }
 
 fn log_named<T: Table>(section: &str, old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) {

@@ -24,3 +24,4 @@ named!(
     max_concurrent_batches,
     max_concurrent_fallbacks
 );
+named!(queue_capacity, retries, backoff_ms, max_backoff_ms);

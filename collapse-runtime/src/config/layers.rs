@@ -1,7 +1,25 @@
-//! Which of several settings wins, and which combinations are refused.
+//! All of a process's settings: which of several wins, and which combinations are refused.
 
+use std::collections::BTreeMap;
+
+use super::flusher::FlusherSettings;
 use super::live::DEFAULT_MAX_WAIT_MS;
-use super::values::{Config, Settings, SettingsError, Table};
+use super::values::{Settings, SettingsError, Table};
+
+/// All of a process's settings: what a settings file holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
+#[non_exhaustive]
+#[must_use = "settings do nothing until they are applied"]
+pub struct Config {
+    /// The defaults of every function. They do not reach a Flusher.
+    pub defaults: Settings,
+    /// Overrides, by function name.
+    pub functions: BTreeMap<String, Settings>,
+    /// Overrides, by Flusher name.
+    pub flushers: BTreeMap<String, FlusherSettings>,
+}
 
 impl Config {
     /// The settings in force for a function called `name`, whose attribute has `written`.
@@ -31,6 +49,9 @@ impl Config {
         for (name, settings) in &self.functions {
             // Until the function has been called, its attribute's `max_wait_ms` could be anything.
             refuse(Some(name), settings.problem(u64::MAX))?;
+        }
+        for (name, settings) in &self.flushers {
+            refuse(Some(name), settings.problem())?;
         }
         // What is left is a window and a wait that clash across layers. Cutting the window mends
         // that, as it does at start-up, so it is never a reason to leave a function switched on.

@@ -3,16 +3,19 @@
 mod changes;
 #[cfg(feature = "serde")]
 mod field;
+mod flusher;
 mod layers;
 mod live;
 mod names;
 mod values;
 mod window;
 
-pub(crate) use self::changes::log_changes;
+pub(crate) use self::changes::{log_changes, warn_of_idle_setting};
+pub use self::flusher::FlusherSettings;
+pub use self::layers::Config;
 pub(crate) use self::live::{DEFAULT_MAX_WAIT_MS, Limits, LiveSettings};
 pub(crate) use self::names::misspelt;
-pub use self::values::{Config, Settings, SettingsError};
+pub use self::values::{Settings, SettingsError};
 pub(crate) use self::window::warn_of_cut_window;
 
 /// The target of every log about settings.

@@ -1,28 +1,31 @@
 //! Finds the names that have settings but belong to nothing, and what was probably meant.
 
+use std::collections::BTreeSet;
 use std::iter;
 
 use super::LOG_TARGET;
 use crate::observe::contained;
 
 pub(crate) struct Misspelt {
-    /// What it should be the name of.
-    kind: &'static str,
     name: String,
     nearest: Option<String>,
 }
 
-/// Those of `names` that are not `real`.
+/// Those of `names` that are neither `declared` nor `seen` in use. With no declaration, any name may
+/// yet come into use, so none is misspelt.
 pub(crate) fn misspelt<'a>(
-    kind: &'static str,
     names: impl Iterator<Item = &'a String>,
-    real: &[&str],
+    declared: Option<&'a BTreeSet<String>>,
+    seen: impl Iterator<Item = &'a str>,
 ) -> Vec<Misspelt> {
+    let Some(declared) = declared else {
+        return Vec::new();
+    };
+    let real = Vec::from_iter(declared.iter().map(String::as_str).chain(seen));
     let unknown = names.filter(|name| !real.contains(&name.as_str()));
     let with_nearest = |name: &String| {
         let nearest = real.iter().min_by_key(|real| distance(name, real));
         Misspelt {
-            kind,
             name: name.clone(),
             nearest: nearest.map(|&nearest| nearest.to_owned()),
         }
@@ -38,9 +41,9 @@ fn distance(written: &str, real: &str) -> Option<usize> {
 }
 
 impl Misspelt {
-    pub(crate) fn warn(&self) {
-        let Self { kind, name, .. } = self;
-        let nearest = self.nearest.as_ref();
+    /// `kind` is what it should have been the name of.
+    pub(crate) fn warn(&self, kind: &str) {
+        let (name, nearest) = (&self.name, self.nearest.as_ref());
         let hint = nearest.map_or_else(String::new, |it| format!("; the nearest is `{it}`"));
         contained(|| {
             tracing::warn!(

@@ -1,6 +1,5 @@
 //! The settings as users write them.
 
-use std::collections::BTreeMap;
 use std::{error, fmt};
 
 #[cfg(feature = "serde")]
@@ -75,6 +74,7 @@ macro_rules! fields {
         }
     };
 }
+pub(super) use fields;
 
 /// One table of a settings file.
 pub(super) trait Table: Default {
@@ -119,20 +119,7 @@ impl Settings {
     }
 }
 
-/// All of a process's settings: what a settings file holds.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(default, deny_unknown_fields))]
-#[non_exhaustive]
-#[must_use = "settings do nothing until they are applied"]
-pub struct Config {
-    /// The process-wide defaults.
-    pub defaults: Settings,
-    /// Overrides, by function name.
-    pub functions: BTreeMap<String, Settings>,
-}
-
-/// Settings were refused. The message names the function and the field.
+/// Settings were refused. The message names the function or Flusher, and the field.
 #[derive(Clone, Debug)]
 pub struct SettingsError {
     /// `None` for the process-wide defaults.

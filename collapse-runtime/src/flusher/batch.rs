@@ -16,7 +16,7 @@ pub struct Batch<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// It reached `max_batch_size`, or filled its lane.
+    /// It reached `max_batch_size` or `max_batch_weight`, or filled its lane.
     Size,
     /// Its oldest item had waited for the `window`.
     Time,
@@ -27,6 +27,41 @@ pub enum Trigger {
 }
 
 impl<T> Batch<T> {
+    /// A batch to test a handler with. It is of lane 0, and left for its [size](Trigger::Size).
+    ///
+    /// ```
+    /// use collapse_runtime::{Batch, Trigger};
+    ///
+    /// let batch = Batch::new(["a", "b"]).with_trigger(Trigger::Shutdown);
+    /// assert_eq!((batch.concat(), batch.trigger()), ("ab".into(), Trigger::Shutdown));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If there are no items, since a handler may rely on having one.
+    #[track_caller]
+    pub fn new(items: impl IntoIterator<Item = T>) -> Self {
+        let items = Vec::from_iter(items);
+        assert!(!items.is_empty(), "a `Batch` needs at least one item");
+        Self {
+            items,
+            lane: 0,
+            trigger: Trigger::Size,
+        }
+    }
+
+    /// Sets what [`lane`](Self::lane) gives.
+    #[must_use]
+    pub fn with_lane(self, lane: usize) -> Self {
+        Self { lane, ..self }
+    }
+
+    /// Sets what [`trigger`](Self::trigger) gives.
+    #[must_use]
+    pub fn with_trigger(self, trigger: Trigger) -> Self {
+        Self { trigger, ..self }
+    }
+
     /// The lane that gathered it, from 0. A lane runs one batch at a time.
     pub fn lane(&self) -> usize {
         self.lane

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt::{self, Debug, Display, Formatter};
 
 use super::Failure;
-use super::ending::Losses;
+use super::ending::{Losses, losses_after};
 use super::lane::{Lane, Mark};
 use super::lanes::Lanes;
 
@@ -26,7 +26,7 @@ impl<'a, T, O, E> Drain<'a, T, O, E> {
     pub(super) async fn wait(&mut self) {
         for mark in &mut self.marks {
             if let Some(last) = &mark.last {
-                mark.losses = last.wait().await.losses.clone();
+                mark.losses = losses_after(last).await.clone();
             }
         }
     }
@@ -125,7 +125,7 @@ impl<T, E> ShutdownError<T, E> {
         self.losses.cause.as_ref()
     }
 
-    /// Takes the abandoned items, each lane's in order: those that were queued or waited for a retry.
+    /// Takes the abandoned items, each lane's in order: those that were queued or waited to be sent again.
     /// If several calls shut the Flusher down, only one gets each item.
     pub fn into_inner(self) -> Vec<T> {
         self.unhandled

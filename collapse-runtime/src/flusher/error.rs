@@ -66,7 +66,7 @@ const CLOSED: &str = "the Flusher is closed: it was shut down, or its runtime ha
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Failure<E> {
-    /// It returned this error, on its last attempt.
+    /// It returned this error, or rejected the item with it, on its last attempt.
     Error(Arc<E>),
     /// It panicked, with this message.
     Panic(Arc<str>),
@@ -99,7 +99,7 @@ impl<E: Debug + Display> Error for Failure<E> {}
 pub enum SubmitError<T, E> {
     /// The item was refused: the Flusher was shut down, or the runtime that built it has ended.
     Closed(T),
-    /// The item's batch failed.
+    /// The item's batch failed, or the handler rejected the item.
     Failed(Failure<E>),
     /// The item was accepted, but [`shutdown_timeout`](super::Flusher::shutdown_timeout) ran out or
     /// the runtime ended before its batch did. Whoever shuts the Flusher down gets the item, unless the

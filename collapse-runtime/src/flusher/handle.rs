@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::drain::Drain;
-use super::ending::Outcome;
+use super::ending::Fate;
 use super::lanes::Lanes;
 use super::{BoxError, Builder, FlushError, FlusherStats, PushError, ShutdownError, SubmitError};
 
@@ -35,7 +35,7 @@ use super::{BoxError, Builder, FlushError, FlusherStats, PushError, ShutdownErro
 ///
 /// Each lane is a task on the runtime that was current at [`build`](Builder::build), and runs one batch
 /// at a time. While that runtime lives, an accepted item reaches the handler exactly once, retries
-/// aside, unless [`shutdown_timeout`](Self::shutdown_timeout) hands it back. If the handler fails or
+/// and halving aside, unless [`shutdown_timeout`](Self::shutdown_timeout) hands it back. If the handler fails or
 /// panics, that is logged and counted, and the lane goes on.
 ///
 /// The queue is in memory: a crash loses what is in it. Only [`submit`](Self::submit) tells that a given
@@ -104,7 +104,8 @@ impl<T, O, E> Flusher<T, O, E> {
     }
 
     /// Enqueues `item` as [`push`](Self::push) does, and waits for its batch. Returns the handler's output
-    /// and the item's index in that batch.
+    /// and the item's index in that batch. If the item was sent again in a smaller batch, both are of that
+    /// one.
     ///
     /// It does not hurry the batch, so it may wait a whole [`window`](Builder::window).
     ///
@@ -113,18 +114,21 @@ impl<T, O, E> Flusher<T, O, E> {
     ///
     /// # Errors
     ///
-    /// If the item is refused, or its batch fails or is abandoned.
+    /// If the item is refused, rejected by the handler or abandoned, or its batch fails.
     ///
     /// # Cancel safety
     ///
     /// Once the item is accepted, cancelling stops only the waiting. Before that, it is as for `push`.
     pub async fn submit(&self, item: T) -> Result<(Arc<O>, usize), SubmitError<T, E>> {
         let ticket = self.lanes().submit(item).await;
-        let ticket = ticket.map_err(|refused| SubmitError::Closed(refused.into_inner()))?;
-        match &ticket.signal.wait().await.outcome {
-            Outcome::Handled(output) => Ok((Arc::clone(output), ticket.index)),
-            Outcome::Failed(failure) => Err(SubmitError::Failed(failure.clone())),
-            Outcome::Abandoned => Err(SubmitError::Abandoned),
+        let mut ticket = ticket.map_err(|refused| SubmitError::Closed(refused.into_inner()))?;
+        loop {
+            match ticket.fate().await {
+                Fate::Handled(output) => return Ok((output, ticket.index)),
+                Fate::Failed(failure) => return Err(SubmitError::Failed(failure)),
+                Fate::Abandoned => return Err(SubmitError::Abandoned),
+                Fate::SentAgain(next) => ticket = next,
+            }
         }
     }
 

@@ -7,10 +7,12 @@ use std::task::Waker;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::ending::{Losses, Outcome, Signal, announce};
+use super::backlog::{Backlog, Waiting};
+use super::ending::{Fate, Losses, Outcome, Signal, announce};
+use super::limits::Limits;
 use super::meter::{Counter, Meter};
-use super::queue::{Abandoned, Limits, Next, Queue, Waiting};
-use super::{Failure, FlusherStats, PushError, Trigger};
+use super::queue::{Abandoned, Attempt, Next, Part, Queue};
+use super::{FlusherStats, PushError, Trigger};
 use crate::rt::Mutex;
 
 // The lock starts a cache line, which it shares with no other lane.
@@ -24,7 +26,6 @@ pub(super) struct Lane<T, O, E> {
     /// turn, but those who have it may be polled in any order.
     pub(super) turnstile: Semaphore,
     pub(super) meter: Meter,
-    batch_size: usize,
 }
 
 #[repr(C)]
@@ -32,6 +33,8 @@ struct State<T, O, E> {
     queue: Queue<T, O, E>,
     /// The worker, while it has nothing to deliver.
     idle_worker: Option<Waker>,
+    /// That of the settings behind the queue's limits.
+    settings_version: u64,
 }
 
 /// What a lane held when a flush or a shutdown began.
@@ -52,15 +55,15 @@ pub(super) struct Remains<T, E> {
 impl<T, O, E> Lane<T, O, E> {
     pub(super) fn new(limits: Limits, room: Arc<Semaphore>, meter: Meter) -> Self {
         let state = State {
-            queue: Queue::new(limits),
+            queue: Queue::new(Backlog::new(limits)),
             idle_worker: None,
+            settings_version: 0,
         };
         Self {
             state: Mutex::new(state),
             room,
             turnstile: Semaphore::new(1),
             meter,
-            batch_size: limits.batch_size,
         }
     }
 
@@ -68,23 +71,52 @@ impl<T, O, E> Lane<T, O, E> {
     pub(super) fn accept<R>(
         &self,
         item: T,
+        weight: usize,
         receipt: impl FnOnce(&Waiting<T, O, E>) -> R,
     ) -> Result<R, PushError<T>> {
         let mut state = self.state.lock();
-        let batch = state.queue.accept(item)?;
-        let (len, receipt) = (batch.len(), receipt(batch));
+        let (receipt, news) = state.queue.accept(item, weight, receipt)?;
         // The first item starts the window and the last ends it. Those between are no news.
-        let filled = len == self.batch_size;
-        let worker = state.idle_worker.take_if(|_| len == 1 || filled);
+        let worker = state
+            .idle_worker
+            .take_if(|_| news.opened || news.filled > 0);
         drop(state);
-        if filled {
-            self.meter.count(Counter::Accepted, len);
-            self.meter.move_backlog(len as f64);
-        }
+        self.count_filled(news.filled);
         if let Some(worker) = worker {
             worker.wake();
         }
         Ok(receipt)
+    }
+
+    fn count_filled(&self, items: usize) {
+        if items > 0 {
+            self.meter.count(Counter::Accepted, items);
+            self.meter.move_backlog(items as f64);
+        }
+    }
+
+    /// Two threads that apply settings may get here in either order, so an older `version` is ignored.
+    pub(super) fn set_limits(&self, limits: Limits, version: u64) {
+        let mut state = self.state.lock();
+        if version < state.settings_version {
+            return;
+        }
+        state.settings_version = version;
+        let filled = state.queue.backlog.set_limits(limits);
+        let permits = self.settle_places(&mut state, 0);
+        let worker = state.idle_worker.take();
+        drop(state);
+        self.room.add_permits(permits);
+        self.count_filled(filled);
+        if let Some(worker) = worker {
+            worker.wake();
+        }
+    }
+
+    /// Returns the permits to add after unlocking. Taking permits away wakes nobody.
+    fn settle_places(&self, state: &mut State<T, O, E>, freed: usize) -> usize {
+        let take_back = |permits| self.room.forget_permits(permits);
+        state.queue.backlog.settle_places(freed, take_back)
     }
 
     pub(super) fn count_refusal(&self) {
@@ -100,34 +132,48 @@ impl<T, O, E> Lane<T, O, E> {
         // Under the same lock as the look at the queue, or a push between the two would wake no one.
         let idle = matches!(next, Next::WaitUntil(_) | Next::WaitForItems);
         let _stale = mem::replace(&mut state.idle_worker, idle.then(|| worker.clone()));
-        drop(state);
         if let Next::Deliver(due) = &mut next {
-            let len = due.items.len();
-            self.room.add_permits(len);
+            let len = due.first.items.len();
+            let permits = self.settle_places(&mut state, len);
+            drop(state);
+            self.room.add_permits(permits);
             due.is_crowded = self.room.available_permits() < len;
             match due.trigger {
                 Trigger::Size => self.meter.move_backlog(-(len as f64)),
                 _ => self.meter.count(Counter::Accepted, len),
             }
+        } else {
+            // Before the stale waker is dropped.
+            drop(state);
         }
         next
     }
 
-    pub(super) fn park(&self, items: Vec<T>) -> Result<(), Vec<T>> {
-        self.state.lock().queue.park(items)
+    pub(super) fn park(&self, items: Vec<T>, retried: u32) -> Result<(), Vec<T>> {
+        self.state.lock().queue.park(items, retried)
     }
 
-    pub(super) fn unpark(&self) -> Option<Vec<T>> {
-        self.state.lock().queue.unpark()
+    pub(super) fn park_parts<const N: usize>(
+        &self,
+        parts: [Part<T, O, E>; N],
+    ) -> Result<(), [Part<T, O, E>; N]> {
+        self.state.lock().queue.park_parts(parts)
     }
 
-    /// Announces the running batch's ending. Only after that may it drop an output or an error.
-    pub(super) fn finish(&self, result: Result<O, Failure<E>>) {
+    pub(super) fn unpark(&self) -> Option<Attempt<T>> {
+        let (attempt, is_retry) = self.state.lock().queue.unpark()?;
+        if is_retry {
+            self.meter.count(Counter::Retries, 1);
+        }
+        Some(attempt)
+    }
+
+    /// Announces how the running attempt ended. Only after that may it drop an output or an error.
+    pub(super) fn finish(&self, outcome: Outcome<O, E>) {
         let mut state = self.state.lock();
-        let (signal, _older_cause) = state.queue.finish(result.as_ref().err());
+        let (signal, _older_cause) = state.queue.finish(&outcome);
         let losses = state.queue.losses.clone();
         drop(state);
-        let outcome = result.map_or_else(Outcome::Failed, |it| Outcome::Handled(Arc::new(it)));
         announce(&signal, outcome, losses);
     }
 
@@ -178,14 +224,12 @@ impl<T, O, E> Lane<T, O, E> {
     fn release(&self, abandoned: &Abandoned<O, E>, losses: &Losses<E>) {
         self.turn_producers_away();
         if abandoned.items > 0 {
-            let gathering = abandoned.queued % self.batch_size;
-            self.meter.count(Counter::Accepted, gathering);
+            self.meter.count(Counter::Accepted, abandoned.gathering);
             self.meter.count(Counter::Abandoned, abandoned.items);
-            self.meter
-                .move_backlog(-((abandoned.queued - gathering) as f64));
+            self.meter.move_backlog(-(abandoned.full as f64));
         }
         for signal in &abandoned.signals {
-            announce(signal, Outcome::Abandoned, losses.clone());
+            announce(signal, Outcome::Shared(Fate::Abandoned), losses.clone());
         }
     }
 

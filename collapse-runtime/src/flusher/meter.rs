@@ -14,6 +14,8 @@ pub(super) enum Counter {
     Abandoned,
     Batches,
     Retries,
+    /// Announced only by a Flusher that can split.
+    Splits,
 }
 
 #[derive(Clone, Copy)]
@@ -24,7 +26,7 @@ pub(super) enum Histogram {
 }
 
 impl Counter {
-    const ALL: [Self; 7] = [
+    const COMMON: [Self; 7] = [
         Self::Accepted,
         Self::Refused,
         Self::Handled,
@@ -43,6 +45,7 @@ impl Counter {
             Self::Abandoned => "collapse_flusher_abandoned_total",
             Self::Batches => "collapse_flusher_batches_total",
             Self::Retries => "collapse_flusher_retries_total",
+            Self::Splits => "collapse_flusher_splits_total",
         }
     }
 }
@@ -63,7 +66,7 @@ pub(super) struct Meter(observe::Meter);
 impl Meter {
     pub(super) fn new(name: Arc<str>) -> Self {
         let meter = Self(observe::Meter::new(name));
-        for counter in Counter::ALL {
+        for counter in Counter::COMMON {
             meter.count(counter, 0);
         }
         meter.move_backlog(0.0);

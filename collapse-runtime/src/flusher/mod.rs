@@ -2,24 +2,29 @@
 
 // An item's way through the files:
 //
-//   handle -> lanes -> lane -> worker -> the user's handler
+//   handle -> lanes -> lane -> worker -> delivery -> the user's handler
 //
-// `lanes` picks a lane and waits for room in it. A `lane` is a `queue`, which makes every decision,
-// behind a lock. Its `worker` task takes one batch at a time and announces each `ending`, which is
+// `lanes` picks a lane and waits for room in it. A `lane` is a `queue` behind a lock, and the queue's
+// `backlog` cuts the items into batches. The lane's `worker` task takes one batch at a time. Its
+// `delivery` calls the handler as often as `recovery` says and announces each `ending`, which is
 // what `submit` and a `drain` (flush or shutdown) wait for.
 
+mod backlog;
 mod batch;
 mod builder;
+mod delivery;
 mod drain;
 mod ending;
 mod error;
 mod handle;
 mod lane;
 mod lanes;
+mod limits;
 mod meter;
 #[cfg(all(test, collapse_loom))]
 mod model;
 mod queue;
+mod recovery;
 mod worker;
 
 pub use batch::{Batch, Trigger};

@@ -13,9 +13,13 @@ use std::time::Duration;
 use loom::thread::{self, JoinHandle};
 
 use super::{Batch, Builder, Flusher, SubmitError};
+use crate::config::FlusherSettings;
 use crate::rt::Mutex;
 
-/// Explores `race`, which returns the items that the handler must have been given.
+/// The handler fails any batch that holds this item.
+const BAD: u8 = 0;
+
+/// Explores `race`, which returns the items that the handler must have written.
 fn model(settings: fn(Builder<u8>) -> Builder<u8>, race: fn(Flusher<u8>, &Handled) -> Vec<u8>) {
     // Never driven: it lets a worker set the timer of its window, which then never fires.
     // Paused: the worker branches on the clock, and loom must be able to replay each run.
@@ -31,6 +35,9 @@ fn model(settings: fn(Builder<u8>) -> Builder<u8>, race: fn(Flusher<u8>, &Handle
         let handled = Arc::new(Handled::default());
         let record = Arc::clone(&handled);
         let handler = |batch: Batch<u8>| async move {
+            if batch.contains(&BAD) {
+                return Err("bad item".into());
+            }
             record.lock().extend(batch);
             Ok(())
         };
@@ -125,6 +132,72 @@ fn a_submit_against_a_timed_out_shutdown_has_exactly_one_fate() {
                 matches!(result, Err(SubmitError::Abandoned))
             );
             if result.is_ok() { vec![1] } else { vec![] }
+        },
+    );
+}
+
+#[test]
+fn halving_against_a_timed_out_shutdown_gives_an_item_exactly_one_fate() {
+    model(
+        |builder| builder.max_batch_size(2).split_if(|_| true),
+        |flusher, _| {
+            flusher.try_push(BAD).unwrap();
+            let producer = flusher.clone();
+            let submit = spawn(async move { producer.submit(1).await });
+            let handed_back = flusher.lanes().all[0].reclaim().leftovers;
+            let result = submit.join().unwrap();
+            assert_eq!(
+                handed_back.contains(&1),
+                matches!(result, Err(SubmitError::Abandoned))
+            );
+            if result.is_ok() { vec![1] } else { vec![] }
+        },
+    );
+}
+
+#[test]
+fn flush_against_halving_returns_only_after_the_last_half() {
+    model(
+        |builder| builder.max_batch_size(2).split_if(|_| true),
+        |flusher, handled| {
+            flusher.try_push(BAD).unwrap();
+            flusher.try_push(1).unwrap();
+            assert_eq!(block_on(flusher.flush()).unwrap_err().failed(), 1);
+            assert_eq!(*handled.lock(), [1]);
+            vec![1]
+        },
+    );
+}
+
+#[test]
+fn a_lower_capacity_against_a_producer_strands_nobody_and_leaves_the_right_room() {
+    model(
+        |builder| builder.queue_capacity(2),
+        |flusher, _| {
+            flusher.try_push(1).unwrap();
+            let producer = flusher.clone();
+            let submit = spawn(async move { producer.submit(2).await });
+            let settings = FlusherSettings::new().queue_capacity(1);
+            flusher.lanes().apply(&settings, 1);
+            submit.join().unwrap().unwrap();
+            assert_eq!(flusher.lanes().all[0].room.available_permits(), 1);
+            vec![1, 2]
+        },
+    );
+}
+
+#[test]
+fn of_two_changes_of_settings_the_later_wins() {
+    model(
+        |defaults| defaults,
+        |flusher, _| {
+            let capacity = |items| FlusherSettings::new().queue_capacity(items);
+            let other = flusher.clone();
+            let earlier = spawn(async move { other.lanes().apply(&capacity(3), 1) });
+            flusher.lanes().apply(&capacity(5), 2);
+            earlier.join().unwrap();
+            assert_eq!(flusher.lanes().all[0].room.available_permits(), 5);
+            vec![]
         },
     );
 }

@@ -3,39 +3,30 @@
 //! All of this runs under the lane's lock, so nothing here wakes a task or drops a user's value: such
 //! things are returned instead.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::ending::{Losses, Signal, Ticket};
+use super::backlog::{Backlog, News, Waiting};
+use super::ending::{Fate, Losses, Outcome, Signal};
+use super::limits::Retries;
 use super::{Failure, FlusherStats, PushError, Trigger};
 
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    /// At most `capacity`, so that a full lane holds a full batch.
-    pub(super) batch_size: usize,
-    pub(super) capacity: usize,
-    pub(super) window: Duration,
-}
-
-// In this order, so that all that a push writes shares the lock's cache line.
+// The backlog comes first, to share the lock's cache line.
 #[repr(C)]
 pub(super) struct Queue<T, O, E> {
-    /// The newest batch, until it leaves or the next item finds it full. No batch is empty.
-    last: Option<Waiting<T, O, E>>,
-    /// The batches ahead of `last`, oldest first. All are full.
-    ahead: VecDeque<Waiting<T, O, E>>,
-    limits: Limits,
-    running: Option<Running<T, O, E>>,
-    /// The length of the last batch to leave: the best guess at what to allocate for the next.
-    likely_len: usize,
+    pub(super) backlog: Backlog<T, O, E>,
     closed: bool,
     /// Set by `abandon`, after which no attempt starts.
     abandoned: bool,
+    running: Option<Running<O, E>>,
+    /// What is left of the batch that has started, where `abandon` can reach it. The last goes next,
+    /// and all go before the backlog.
+    parked: Vec<Part<T, O, E>>,
     handled: u64,
     batches: u64,
     retries: u64,
+    splits: u64,
     pub(super) refused: u64,
     pub(super) losses: Losses<E>,
     /// How many of `losses.failed` a flush has reported.
@@ -44,18 +35,29 @@ pub(super) struct Queue<T, O, E> {
     pub(super) leftovers: Vec<T>,
 }
 
-pub(super) struct Waiting<T, O, E> {
-    items: Vec<T>,
-    opened: Instant,
-    flushed: bool,
+/// The items that the worker has: a whole batch, or a part.
+struct Running<O, E> {
+    len: usize,
     signal: Signal<O, E>,
 }
 
-struct Running<T, O, E> {
-    len: usize,
-    /// The items while they wait for a retry, where `abandon` can reach them.
-    parked: Option<Vec<T>>,
-    signal: Signal<O, E>,
+/// Items that wait for another attempt: a batch, a half, or those that the handler rejected.
+pub(super) struct Part<T, O, E> {
+    pub(super) items: Vec<T>,
+    pub(super) signal: Signal<O, E>,
+    /// How many retries these items have had, counting the attempt that they wait for if it is one.
+    pub(super) retried: u32,
+    /// The first attempt at a half is not.
+    pub(super) is_retry: bool,
+}
+
+/// One call of the handler.
+pub(super) struct Attempt<T> {
+    pub(super) items: Vec<T>,
+    /// As in [`Part`].
+    pub(super) retried: u32,
+    /// Those in force as it starts.
+    pub(super) retries: Retries,
 }
 
 /// What the lane's worker does next.
@@ -67,7 +69,7 @@ pub(super) enum Next<T> {
 }
 
 pub(super) struct Due<T> {
-    pub(super) items: Vec<T>,
+    pub(super) first: Attempt<T>,
     pub(super) trigger: Trigger,
     /// How long the oldest item waited.
     pub(super) waited: Duration,
@@ -78,36 +80,24 @@ pub(super) struct Due<T> {
 pub(super) struct Abandoned<O, E> {
     pub(super) signals: Vec<Signal<O, E>>,
     pub(super) items: usize,
-    /// Of those, the ones whose batch had not started.
-    pub(super) queued: usize,
-}
-
-impl<T, O, E> Waiting<T, O, E> {
-    pub(super) fn len(&self) -> usize {
-        self.items.len()
-    }
-
-    pub(super) fn ticket_of_last(&self) -> Ticket<O, E> {
-        Ticket {
-            signal: self.signal.clone(),
-            index: self.len() - 1,
-        }
-    }
+    /// Of those, the ones in full batches that had not started.
+    pub(super) full: usize,
+    /// And the ones in the batch that was gathering.
+    pub(super) gathering: usize,
 }
 
 impl<T, O, E> Queue<T, O, E> {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(backlog: Backlog<T, O, E>) -> Self {
         Self {
-            last: None,
-            ahead: VecDeque::new(),
-            limits,
-            running: None,
-            likely_len: 0,
+            backlog,
             closed: false,
             abandoned: false,
+            running: None,
+            parked: Vec::new(),
             handled: 0,
             batches: 0,
             retries: 0,
+            splits: 0,
             refused: 0,
             losses: Losses::NONE,
             reported: 0,
@@ -115,141 +105,149 @@ impl<T, O, E> Queue<T, O, E> {
         }
     }
 
-    /// Appends `item` and returns its batch. Reads the clock only to open one.
-    pub(super) fn accept(&mut self, item: T) -> Result<&Waiting<T, O, E>, PushError<T>> {
+    /// Appends `item`, and returns what `receipt` reads from its batch.
+    pub(super) fn accept<R>(
+        &mut self,
+        item: T,
+        weight: usize,
+        receipt: impl FnOnce(&Waiting<T, O, E>) -> R,
+    ) -> Result<(R, News), PushError<T>> {
         if self.closed {
-            return Err(PushError::Closed(item));
+            Err(PushError::Closed(item))
+        } else if self.backlog.has_place() {
+            Ok(self.backlog.push(item, weight, receipt))
+        } else {
+            Err(PushError::Full(item))
         }
-        if self.depth() == self.limits.capacity {
-            return Err(PushError::Full(item));
-        }
-        if let Some(full) = self.last.take_if(|it| it.len() == self.limits.batch_size) {
-            self.ahead.push_back(full);
-        }
-        let last = self.last.get_or_insert_with(|| Waiting {
-            items: Vec::with_capacity(self.likely_len),
-            opened: Instant::now(),
-            flushed: false,
-            signal: Signal::default(),
-        });
-        last.items.push(item);
-        Ok(last)
-    }
-
-    fn depth(&self) -> usize {
-        self.ahead.len() * self.limits.batch_size + self.last.as_ref().map_or(0, Waiting::len)
     }
 
     /// Starts the oldest batch if it is due.
     pub(super) fn next(&mut self, now: Instant) -> Next<T> {
-        let deadline = |batch: &Waiting<T, O, E>| batch.opened + self.limits.window;
-        let trigger = match self.ahead.front().or(self.last.as_ref()) {
-            None if self.closed => return Next::Stop,
-            None => return Next::WaitForItems,
-            Some(batch) if batch.len() == self.limits.batch_size => Trigger::Size,
-            Some(_) if self.closed => Trigger::Shutdown,
-            Some(batch) if batch.flushed => Trigger::Flush,
-            Some(batch) if deadline(batch) <= now => Trigger::Time,
-            Some(batch) => return Next::WaitUntil(deadline(batch)),
+        let (batch, trigger) = match self.backlog.pop_due(now, self.closed) {
+            Ok(due) => due,
+            Err(Some(deadline)) => return Next::WaitUntil(deadline),
+            Err(None) if self.closed => return Next::Stop,
+            Err(None) => return Next::WaitForItems,
         };
-        let oldest = self.ahead.pop_front().or_else(|| self.last.take());
-        let batch = oldest.expect("it has a trigger");
-        self.likely_len = batch.len();
         self.batches += 1;
-        self.running = Some(Running {
-            len: batch.len(),
-            parked: None,
-            signal: batch.signal,
-        });
         Next::Deliver(Due {
-            items: batch.items,
+            first: self.start(batch.items, batch.signal, 0),
             trigger,
             waited: now.saturating_duration_since(batch.opened),
             is_crowded: false,
         })
     }
 
-    /// Keeps the running batch's items until their retry, or returns them if there is to be none.
-    pub(super) fn park(&mut self, items: Vec<T>) -> Result<(), Vec<T>> {
-        match &mut self.running {
-            Some(running) if !self.abandoned => running.parked = Some(items),
-            _ => return Err(items),
+    fn start(&mut self, items: Vec<T>, signal: Signal<O, E>, retried: u32) -> Attempt<T> {
+        let len = items.len();
+        self.running = Some(Running { len, signal });
+        Attempt {
+            items,
+            retried,
+            retries: self.backlog.limits.retries,
         }
+    }
+
+    /// Keeps all the running items for a retry, or returns them if there is to be none. They keep their
+    /// signal, so that retries without end take no memory.
+    pub(super) fn park(&mut self, items: Vec<T>, retried: u32) -> Result<(), Vec<T>> {
+        let Some(Running { signal, .. }) = self.running.take_if(|_| !self.abandoned) else {
+            return Err(items);
+        };
+        self.parked.push(Part {
+            items,
+            signal,
+            retried,
+            is_retry: true,
+        });
         Ok(())
     }
 
-    /// The parked items, unless they were abandoned meanwhile.
-    pub(super) fn unpark(&mut self) -> Option<Vec<T>> {
-        let items = self.running.as_mut()?.parked.take()?;
-        self.retries += 1;
-        Some(items)
-    }
-
-    /// Ends the running batch. Returns its signal, and any older cause that `failure` displaces.
-    pub(super) fn finish(
+    /// Keeps `parts` of the running items for attempts of their own, in this order, or returns them if
+    /// there are to be none. The attempt that they come from is still to `finish`.
+    pub(super) fn park_parts<const N: usize>(
         &mut self,
-        failure: Option<&Failure<E>>,
-    ) -> (Signal<O, E>, Option<Failure<E>>) {
-        let Running { len, signal, .. } = self.running.take().expect("a batch is running");
-        let Some(failure) = failure else {
-            self.handled += len as u64;
-            return (signal, None);
+        parts: [Part<T, O, E>; N],
+    ) -> Result<(), [Part<T, O, E>; N]> {
+        let Some(running) = self.running.as_mut().filter(|_| !self.abandoned) else {
+            return Err(parts);
         };
-        self.losses.failed += len as u64;
-        (signal, self.losses.cause.replace(failure.clone()))
+        running.len -= parts.iter().map(|part| part.items.len()).sum::<usize>();
+        self.parked.extend(parts.into_iter().rev());
+        Ok(())
     }
 
-    /// Makes all that is queued due, and returns the signal of the last batch still to end.
+    /// Starts the next parked part, if there is one, and says whether that is a retry.
+    pub(super) fn unpark(&mut self) -> Option<(Attempt<T>, bool)> {
+        let part = self.parked.pop()?;
+        self.retries += u64::from(part.is_retry);
+        let attempt = self.start(part.items, part.signal, part.retried);
+        Some((attempt, part.is_retry))
+    }
+
+    /// Ends the running attempt. Returns its signal, and any older cause that a failure displaces.
+    pub(super) fn finish(&mut self, outcome: &Outcome<O, E>) -> (Signal<O, E>, Option<Failure<E>>) {
+        let Running { len, signal } = self.running.take().expect("an attempt is running");
+        let (handled, failed) = outcome.handled_and_failed(len);
+        self.handled += handled as u64;
+        self.losses.failed += failed as u64;
+        self.splits += u64::from(matches!(outcome, Outcome::Halved { .. }));
+        let cause = outcome.fates().iter().rev().find_map(Fate::failure);
+        let displaced = cause.and_then(|cause| self.losses.cause.replace(cause.clone()));
+        (signal, displaced)
+    }
+
+    /// Makes all that is queued due, and returns the signal of the last items still to end.
     pub(super) fn flush(&mut self) -> Option<Signal<O, E>> {
-        if let Some(last) = &mut self.last {
-            last.flushed = true;
-            return Some(last.signal.clone());
-        }
-        self.running.as_ref().map(|running| running.signal.clone())
+        let parked = self.parked.first().map(|part| &part.signal);
+        let started = parked.or(self.running.as_ref().map(|running| &running.signal));
+        self.backlog.flush().or_else(|| started.cloned())
     }
 
     pub(super) fn close(&mut self) {
         self.closed = true;
     }
 
-    /// Gives up on every batch that the handler does not have, and on that one too if `worker_gone`.
+    /// Gives up on every item that the worker does not have, and on those too if `worker_gone`.
     pub(super) fn abandon(&mut self, worker_gone: bool) -> Abandoned<O, E> {
         self.closed = true;
         self.abandoned = true;
-        let queued = self.depth();
+        let gathering = self.backlog.gathering_len();
         let mut abandoned = Abandoned {
             signals: Vec::new(),
-            items: queued,
-            queued,
+            items: 0,
+            full: self.backlog.len() - gathering,
+            gathering,
         };
-        if let Some(running) = self
-            .running
-            .take_if(|it| worker_gone || it.parked.is_some())
-        {
+        if let Some(running) = self.running.take_if(|_| worker_gone) {
             abandoned.items += running.len;
             abandoned.signals.push(running.signal);
-            self.leftovers.extend(running.parked.into_iter().flatten());
         }
-        for batch in self.ahead.drain(..).chain(self.last.take()) {
-            abandoned.signals.push(batch.signal);
-            self.leftovers.extend(batch.items);
+        let parked = self.parked.drain(..).rev().map(|it| (it.items, it.signal));
+        let queued = self.backlog.drain().map(|it| (it.items, it.signal));
+        for (items, signal) in parked.chain(queued) {
+            abandoned.items += items.len();
+            abandoned.signals.push(signal);
+            self.leftovers.extend(items);
         }
         self.losses.abandoned += abandoned.items as u64;
         abandoned
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.running.as_ref().map_or(0, |running| running.len)
+        let parked: usize = self.parked.iter().map(|part| part.items.len()).sum();
+        parked + self.running.as_ref().map_or(0, |running| running.len)
     }
 
     pub(super) fn add_to(&self, stats: &mut FlusherStats) {
         stats.refused += self.refused;
-        stats.queue_depth += self.depth() as u64;
+        stats.queue_depth += self.backlog.len() as u64;
         stats.in_flight += self.in_flight() as u64;
         stats.handled += self.handled;
         stats.failed += self.losses.failed;
         stats.abandoned += self.losses.abandoned;
         stats.batches += self.batches;
         stats.retries += self.retries;
+        stats.splits += self.splits;
     }
 }

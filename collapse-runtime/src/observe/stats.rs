@@ -142,18 +142,20 @@ pub struct FlusherStats {
     pub refused: u64,
     /// Items that now wait for their batch to start.
     pub queue_depth: u64,
-    /// Items whose batch has started and not ended, including any that wait for a retry.
+    /// Items whose batch has started and not ended, including any that wait to be sent again.
     pub in_flight: u64,
-    /// Items whose batch succeeded.
+    /// Items whose batch succeeded, less those that the handler rejected.
     pub handled: u64,
-    /// Items whose batch failed, after any retries.
+    /// Items that were rejected or whose batch failed, after any retries and halving.
     pub failed: u64,
     /// Items given up because a shutdown timed out or the runtime ended.
     pub abandoned: u64,
-    /// Batches started, not counting retries.
+    /// Batches started, not counting retries or halves.
     pub batches: u64,
-    /// Attempts at a batch after its first.
+    /// Attempts that were made after a back-off.
     pub retries: u64,
+    /// Times that a batch, or a half of one, was halved.
+    pub splits: u64,
 }
 
 impl Display for FlusherStats {
@@ -169,12 +171,17 @@ impl Display for FlusherStats {
             abandoned,
             batches,
             retries,
+            splits,
         } = self;
         write!(
             f,
             "{name}: accepted {accepted} (queued {queue_depth}, in flight {in_flight}, \
              handled {handled}, failed {failed}, abandoned {abandoned}), refused {refused}, \
              batches {batches}, retries {retries}"
-        )
+        )?;
+        if *splits > 0 {
+            write!(f, ", splits {splits}")?;
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use collapse_runtime::flusher::Builder;
-use collapse_runtime::{Batch, Flusher};
+use collapse_runtime::{Batch, Flusher, Trigger};
 
 use crate::backend::*;
 
@@ -36,6 +36,8 @@ async fn a_bad_setting_is_named() {
         ),
         (builder().window(Duration::MAX), "`window`"),
         (builder().retries(1, Duration::MAX), "`backoff`"),
+        (builder().max_backoff(Duration::MAX), "`max_backoff`"),
+        (builder().max_batch_weight(0, |_| 1), "`max_batch_weight`"),
     ] {
         let message = refusal(builder);
         assert!(message.contains(setting), "{message}");
@@ -92,4 +94,38 @@ async fn items_need_only_be_send_and_errors_need_not_be_error() {
     );
     sendable(flusher.shutdown()).await.unwrap_err();
     sendable(flusher.shutdown_timeout(HOUR)).await.unwrap_err();
+}
+
+#[tokio::test]
+async fn options_that_would_do_nothing_or_break_a_keys_order_are_refused() {
+    let retrying = || builder().retries(1, ms(1));
+    let rejecting = |builder: Builder<u32>| builder.reject_items(|(), _| None);
+    for (builder, reason) in [
+        (builder().retry_if(|_| true), "without `retries`"),
+        (
+            rejecting(builder()).retry_rejected_if(|_| true),
+            "without `retries`",
+        ),
+        (
+            retrying().retry_rejected_if(|_| true),
+            "without `reject_items`",
+        ),
+        (
+            rejecting(retrying())
+                .retry_rejected_if(|_| true)
+                .route_by(|item| *item),
+            "whose order `route_by` promises",
+        ),
+    ] {
+        let message = refusal(builder);
+        assert!(message.contains(reason), "{message}");
+    }
+}
+
+#[test]
+fn a_batch_can_be_built_to_test_a_handler_but_not_an_empty_one() {
+    let batch = Batch::new([1, 2]).with_lane(3).with_trigger(Trigger::Flush);
+    assert_eq!((batch.lane(), batch.trigger()), (3, Trigger::Flush));
+    assert_eq!(batch.into_vec(), [1, 2]);
+    std::panic::catch_unwind(|| Batch::<u8>::new([])).unwrap_err();
 }

@@ -81,6 +81,36 @@ async fn backoff_doubles_to_its_limit_and_then_the_batch_is_reported_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn backoff_stops_doubling_at_max_backoff() {
+    let backend = Backend::failing_first(50);
+    let builder = batches_of(1).retries(u32::MAX, ms(100));
+    let flusher = backend.behind(builder.max_backoff(ms(300)));
+    flusher.submit(1).await.unwrap();
+
+    assert_eq!(backend.now_ms(), 100 + 200 + 48 * 300);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_an_error_that_retry_if_accepts_is_retried() {
+    type Predicate = fn(&String) -> bool;
+    let predicates: [(Predicate, _); 3] = [
+        (|error| error == "disk full", 3),
+        (|error| error == "connection reset", 1),
+        (|_| panic!("predicate bug"), 1),
+    ];
+    for (is_passing, attempts) in predicates {
+        let (backend, dead) = (Backend::instant(), DeadLetters::default());
+        let builder = batches_of(1).retries(2, ms(10)).retry_if(is_passing);
+        let flusher = backend.behind(dead.attach(builder));
+        flusher.submit(FAILS).await.unwrap_err();
+
+        assert_eq!(backend.batches().len(), attempts);
+        assert_eq!(dead.all(), [(vec![FAILS], DISK_FULL.into())]);
+        flusher.submit(1).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_last_retry_gets_the_items_without_on_failure_too() {
     let backend = Backend::failing_first(1);
     let flusher = backend.behind(batches_of(1).retries(1, ms(10)));
@@ -187,6 +217,13 @@ async fn a_lane_survives_a_panic_in_dropping_the_kept_items() {
 async fn a_lane_survives_a_panic_in_dropping_the_output() {
     let flusher = Flusher::<u32, Brittle>::builder().build(|_| async { Ok(BRITTLE) });
     assert_eq!(fates(flusher.unwrap(), || 1).await, (6, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_survives_a_panic_in_dropping_each_rejection() {
+    let builder = Flusher::<u32, Brittle, Brittle>::builder().reject_items(|_, _| Some(BRITTLE));
+    let flusher = builder.build(|_| async { Ok(BRITTLE) });
+    assert_eq!(fates(flusher.unwrap(), || 1).await, (0, 6));
 }
 
 #[tokio::test(start_paused = true)]

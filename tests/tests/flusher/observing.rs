@@ -117,6 +117,27 @@ async fn metrics_count_a_batch_that_never_filled() {
     assert_eq!(changes["collapse_flusher_queue_depth"], [0.0]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn halving_is_counted_apart_from_batches_and_retries() {
+    let recorder = DebuggingRecorder::new();
+    let _installed = metrics::set_default_local_recorder(&recorder);
+    let flusher = Backend::instant().behind(batches_of(4).name("audit").split_if(|_| true));
+    let splits = "collapse_flusher_splits_total";
+    assert_eq!(changes(&recorder.snapshotter())[splits], [0.0]);
+    push_all(&flusher, [1, 2, FAILS, 4]).await;
+    flusher.flush().await.unwrap_err();
+
+    assert_eq!(
+        flusher.stats().to_string(),
+        "audit: accepted 4 (queued 0, in flight 0, handled 3, failed 1, abandoned 0), \
+         refused 0, batches 1, retries 0, splits 2"
+    );
+    let changes = changes(&recorder.snapshotter());
+    let totals = ["handled", "failed", "batches", "retries", "splits"]
+        .map(|it| changes[&format!("collapse_flusher_{it}_total")][0]);
+    assert_eq!(totals, [3.0, 1.0, 1.0, 0.0, 2.0]);
+}
+
 #[test]
 fn each_failure_is_logged_once_in_its_batchs_span_and_no_item_is() {
     let mut log = tempfile::tempfile().unwrap();

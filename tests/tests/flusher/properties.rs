@@ -1,8 +1,10 @@
-//! Random producers, failures and endings: every item is accounted for, and each key keeps its order.
+//! Random producers, failures, settings and endings: every item is accounted for, and each key keeps its order.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use collapse_runtime::flusher::SubmitError;
+use collapse_runtime::settings::FlusherSettings;
 use collapse_runtime::{Batch, Flusher};
 use futures::future::join_all;
 use proptest::collection::vec;
@@ -20,6 +22,12 @@ struct Item {
     serial: usize,
 }
 
+impl Item {
+    fn weight(&self) -> usize {
+        self.serial % 5
+    }
+}
+
 /// Each call is cancelled if it outlasts its step's time.
 #[derive(Clone, Copy, Debug)]
 enum Action {
@@ -33,8 +41,25 @@ enum Action {
 #[derive(Clone, Copy, Debug)]
 enum Reply {
     Succeed,
-    Fail,
+    Fail(Error),
+    /// Rejects the items whose bit is set, the first number's for good and the second's for now.
+    Reject(u8, u8),
     Panic,
+}
+
+type Error = &'static str;
+const PASSING: Error = "passing";
+const LASTING: Error = "lasting";
+const BAD_ITEM: Error = "bad item";
+
+/// Which of the builder's options are used.
+#[derive(Clone, Debug)]
+struct Options {
+    max_weight: Option<usize>,
+    retry_if: bool,
+    split_if: bool,
+    reject_items: bool,
+    retry_rejected_if: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +70,9 @@ struct Plan {
     routed: bool,
     window_ms: u64,
     retries: u32,
+    options: Options,
+    /// Each is applied after its wait.
+    changes: Vec<(u64, FlusherSettings)>,
     /// The handler goes round these, each after its latency.
     replies: Vec<(Reply, u64)>,
     producers: Vec<Vec<(Action, u64)>>,
@@ -53,21 +81,40 @@ struct Plan {
 }
 
 prop_compose! {
+    fn settings()(
+        (batch_size, capacity) in (option::of(1..6_usize), option::of(1..9_usize)),
+        (window_ms, retries) in (option::of(0..20_u64), option::of(0..3_u32)),
+    ) -> FlusherSettings {
+        let mut settings = FlusherSettings::new();
+        (settings.max_batch_size, settings.queue_capacity) = (batch_size, capacity);
+        (settings.window_ms, settings.retries) = (window_ms, retries);
+        settings
+    }
+}
+
+prop_compose! {
     fn plans()(
         (batch_size, capacity, lanes) in (1..6_usize, 1..9_usize, 1..4_usize),
         (routed, window_ms, retries) in (any::<bool>(), 0..20_u64, 0..3_u32),
         replies in vec((prop_oneof![
-            6 => Just(Reply::Succeed), 3 => Just(Reply::Fail), 1 => Just(Reply::Panic),
+            6 => Just(Reply::Succeed), 2 => Just(Reply::Fail(PASSING)), 1 => Just(Reply::Panic),
+            1 => Just(Reply::Fail(LASTING)), 3 => Just(Reply::Fail(BAD_ITEM)),
+            3 => any::<(u8, u8, u8)>().prop_map(|(a, b, now)| Reply::Reject(a & b, now)),
         ], 0..10_u64), 1..8),
+        (max_weight, used) in (option::of(1..10_usize), any::<[bool; 4]>()),
+        changes in vec((0..40_u64, settings()), 0..4),
         producers in vec(vec((prop_oneof![
             6 => Just(Action::Push), 2 => Just(Action::TryPush), 1 => Just(Action::Submit),
             1 => Just(Action::Flush), 1 => Just(Action::Pause),
         ], 0..15_u64), 0..40), 1..5),
         (shutdown_at_ms, shutdown_timeout_ms) in (0..150_u64, option::of(0..15_u64)),
     ) -> Plan {
+        let [retry_if, split_if, reject_items, retry_rejected_if] = used;
+        let retry_rejected_if = retry_rejected_if && reject_items && !routed;
+        let options = Options { max_weight, retry_if, split_if, reject_items, retry_rejected_if };
         Plan {
-            batch_size, capacity, lanes, routed, window_ms, retries, replies, producers,
-            shutdown_at_ms, shutdown_timeout_ms,
+            batch_size, capacity, lanes, routed, window_ms, retries, options, changes, replies,
+            producers, shutdown_at_ms, shutdown_timeout_ms,
         }
     }
 }
@@ -75,18 +122,26 @@ prop_compose! {
 #[derive(Default)]
 struct Ledger {
     attempts: usize,
+    batches: Vec<Vec<Item>>,
     accepted: Vec<Item>,
     /// Handled or given to `on_failure`, in that order of events.
     ended: Vec<Item>,
-    failed: usize,
+    handled: Vec<Item>,
+    failed: Vec<Item>,
+    /// Those whose `submit` said so.
+    abandoned: Vec<Item>,
 }
 
 type Shared = Arc<Mutex<Ledger>>;
-type Subject = Flusher<Item, Vec<Item>, &'static str>;
+/// Its output is each item, with the error that it was rejected for.
+type Subject = Flusher<Item, Vec<(Item, Option<Error>)>, Error>;
+
+const NAME: &str = "properties";
 
 fn build(plan: &Plan, ledger: &Shared) -> Subject {
-    let failures = Arc::clone(ledger);
+    let (failures, options) = (Arc::clone(ledger), plan.options.clone());
     let mut builder = Subject::builder()
+        .name(NAME)
         .max_batch_size(plan.batch_size)
         .queue_capacity(plan.capacity)
         .lanes(plan.lanes)
@@ -94,27 +149,54 @@ fn build(plan: &Plan, ledger: &Shared) -> Subject {
         .retries(plan.retries, ms(3))
         .on_failure(|items, _| async move {
             let mut ledger = failures.lock().unwrap();
-            ledger.failed += items.len();
+            ledger.failed.extend(&items);
             ledger.ended.extend(items);
         });
     if plan.routed {
         builder = builder.route_by(|item| item.key);
     }
+    if let Some(limit) = options.max_weight {
+        builder = builder.max_batch_weight(limit, Item::weight);
+    }
+    if options.retry_if {
+        builder = builder.retry_if(|error| *error == PASSING);
+    }
+    if options.split_if {
+        builder = builder.split_if(|error| *error == BAD_ITEM);
+    }
+    if options.reject_items {
+        builder = builder.reject_items(|output, index| output[index].1);
+    }
+    if options.retry_rejected_if {
+        builder = builder.retry_rejected_if(|error| *error == PASSING);
+    }
     let (ledger, replies) = (Arc::clone(ledger), plan.replies.clone());
-    let handler = |batch: Batch<Item>| async move {
+    let handler = move |batch: Batch<Item>| async move {
         let (reply, latency) = {
             let mut ledger = ledger.lock().unwrap();
             ledger.attempts += 1;
+            ledger.batches.push(batch.to_vec());
             replies[ledger.attempts % replies.len()]
         };
         sleep(ms(latency)).await;
-        match reply {
-            Reply::Succeed => ledger.lock().unwrap().ended.extend(&batch),
-            Reply::Fail => return Err("planned"),
+        let (for_good, for_now) = match reply {
+            Reply::Reject(for_good, for_now) if options.reject_items => (for_good, for_now),
+            Reply::Succeed | Reply::Reject(..) => (0, 0),
+            Reply::Fail(error) => return Err(error),
             // Unlike `panic!`, this prints nothing.
             Reply::Panic => std::panic::resume_unwind(Box::new("planned")),
-        }
-        Ok(batch.into_vec())
+        };
+        let mut ledger = ledger.lock().unwrap();
+        let write = |(index, item): (usize, Item)| {
+            let rejections = [(for_good, LASTING), (for_now, PASSING)];
+            let rejection = rejections.iter().find(|(bits, _)| bits >> index & 1 == 1);
+            if rejection.is_none() {
+                ledger.handled.push(item);
+                ledger.ended.push(item);
+            }
+            (item, rejection.map(|(_, error)| *error))
+        };
+        Ok(batch.into_iter().enumerate().map(write).collect())
     };
     builder.build(handler).unwrap()
 }
@@ -137,9 +219,8 @@ async fn produce(flusher: &Subject, ledger: &Shared, producer: usize, steps: &[(
             }
             Action::Flush => {
                 let before = ledger.lock().unwrap().accepted.clone();
-                if let Ok(flushed) = timeout(limit, flusher.flush()).await
-                    && flushed.err().is_none_or(|error| error.abandoned() == 0)
-                {
+                let flushed = timeout(limit, flusher.flush()).await;
+                if flushed.is_ok_and(|it| it.err().is_none_or(|error| error.abandoned() == 0)) {
                     let ended = &ledger.lock().unwrap().ended;
                     assert!(before.iter().all(|item| ended.contains(item)));
                 }
@@ -169,13 +250,29 @@ async fn submit(flusher: &Subject, ledger: &Shared, item: Item, limit: std::time
         }
         poll
     });
-    if let Ok(Ok((batch, index))) = timeout(limit, watched).await {
-        assert_eq!(batch[index], item);
+    let result = timeout(limit, watched).await;
+    let mut ledger = ledger.lock().unwrap();
+    match result {
+        Ok(Ok((output, index))) => assert_eq!(output[index], (item, None)),
+        Ok(Err(SubmitError::Failed(_))) => assert!(ledger.failed.contains(&item)),
+        Ok(Err(SubmitError::Abandoned)) => ledger.abandoned.push(item),
+        _ => {}
+    }
+}
+
+fn assert_in_order(items: &[Item]) {
+    let mut latest = HashMap::new();
+    for item in items {
+        assert!(
+            latest.insert(item.key, item.serial) < Some(item.serial),
+            "{item:?} is out of order"
+        );
     }
 }
 
 async fn check(plan: Plan) {
     let ledger = Shared::default();
+    FlusherSettings::new().apply_to(NAME).unwrap();
     let flusher = build(&plan, &ledger);
     let producers = plan.producers.iter().enumerate();
     let producers = join_all(producers.map(|(id, steps)| produce(&flusher, &ledger, id, steps)));
@@ -189,28 +286,41 @@ async fn check(plan: Plan) {
             .err()
             .map_or_else(Vec::new, |error| error.into_inner())
     };
-    let (_, handed_back) = tokio::join!(producers, shutdown);
+    let changes = async {
+        for (wait_ms, settings) in &plan.changes {
+            sleep(ms(*wait_ms)).await;
+            settings.clone().apply_to(NAME).unwrap();
+        }
+    };
+    let (_, handed_back, ()) = tokio::join!(producers, shutdown, changes);
     sleep(HOUR).await;
 
     let Ledger {
         mut accepted,
+        batches,
         ended,
+        handled,
         failed,
+        abandoned,
         ..
     } = std::mem::take(&mut *ledger.lock().unwrap());
     let stats = flusher.stats();
     assert_eq!(
-        [stats.accepted, stats.failed, stats.abandoned],
-        [accepted.len(), failed, handed_back.len()].map(|count| count as u64)
+        [stats.accepted, stats.handled, stats.failed, stats.abandoned],
+        [&accepted, &handled, &failed, &handed_back].map(|items| items.len() as u64)
     );
-    let mut accounted = [ended, handed_back].concat();
-    if plan.routed || plan.lanes == 1 {
-        let mut latest = HashMap::new();
-        for item in &accounted {
-            assert!(
-                latest.insert(item.key, item.serial) < Some(item.serial),
-                "{item:?} is out of order"
-            );
+    assert!(abandoned.iter().all(|item| handed_back.contains(item)));
+    for batch in batches {
+        let weight: usize = batch.iter().map(Item::weight).sum();
+        let is_light = plan.options.max_weight.is_none_or(|limit| weight <= limit);
+        assert!(batch.len() == 1 || (is_light && !batch.is_empty()));
+    }
+    let mut accounted = [&ended[..], &handed_back].concat();
+    if (plan.routed || plan.lanes == 1) && !plan.options.retry_rejected_if {
+        assert_in_order(&[handled, handed_back].concat());
+        // `on_failure` hears of a rejected item only after the rest of its batch was written.
+        if !plan.options.reject_items {
+            assert_in_order(&accounted);
         }
     }
     accepted.sort_unstable();
@@ -220,7 +330,7 @@ async fn check(plan: Plan) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 512,
+        cases: 768,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
