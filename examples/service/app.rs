@@ -1,29 +1,21 @@
 //! The service's state and routes.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use collapse_examples::database::Database;
-use collapse_examples::model::{Event, Product};
-use collapse_runtime::flusher::BuildError;
+use collapse_examples::model::{Event, EventRow, Product};
 use collapse_runtime::request::RequestScopeLayer;
-use collapse_runtime::{Batch, Flusher, Scope, request_collapser};
+use collapse_runtime::{Scope, request_collapser};
 use metrics_exporter_prometheus::PrometheusHandle;
 
-type EventWriter = Flusher<Event, (), sqlx::Error>;
+use super::events::EventWriter;
 
-pub fn event_writer(database: Database, queue_capacity: usize) -> Result<EventWriter, BuildError> {
-    Flusher::builder()
-        .name("events")
-        .queue_capacity(queue_capacity)
-        // An insert whose reply was lost is repeated: better to count an event twice than lose it.
-        .retries(3, Duration::from_millis(100))
-        .build(move |batch: Batch<Event>| async move { database.insert_events(&batch).await })
-}
+/// What settings, metrics and logs call the collapsed read.
+pub const PRODUCT: &str = "product";
 
 #[derive(Clone)]
 pub struct App {
@@ -55,7 +47,7 @@ impl App {
             .with_state(self)
     }
 
-    #[request_collapser(batch = "products", name = "product", scope = self.scope, request_cache)]
+    #[request_collapser(batch = "products", name = PRODUCT, scope = self.scope, request_cache)]
     async fn product(&self, id: i64) -> sqlx::Result<Option<Product>> {
         self.database.product(id).await
     }
@@ -63,7 +55,7 @@ impl App {
     /// May answer from a query that began before the request did. A real service would keep only
     /// one of these two methods.
     #[request_collapser(
-        batch = "products", name = "product", scope = self.scope, request_cache, share_in_flight
+        batch = "products", name = PRODUCT, scope = self.scope, request_cache, share_in_flight
     )]
     async fn shared_product(&self, id: i64) -> sqlx::Result<Option<Product>> {
         self.database.product(id).await
@@ -93,7 +85,7 @@ async fn get_product(
 
 /// Refuses rather than waits, so that a slow database cannot pile up open requests.
 async fn post_event(State(app): State<App>, Json(event): Json<Event>) -> StatusCode {
-    match app.events.try_push(event) {
+    match app.events.try_push(EventRow::new(event)) {
         Ok(()) => StatusCode::ACCEPTED,
         Err(_) => StatusCode::SERVICE_UNAVAILABLE,
     }

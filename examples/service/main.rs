@@ -1,12 +1,14 @@
 //! An axum service with collapsed reads, batched writes, metrics and live settings.
 //!
-//! This file starts and stops it. `app.rs` has the routes.
+//! This file starts and stops it. `app.rs` has the routes, and `events.rs` the writes.
 
 mod app;
+mod events;
 
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::process;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -37,7 +39,7 @@ struct Args {
     /// Keep the SQLite database here [default: in a temporary folder]
     #[arg(long, value_name = "FILE", conflicts_with = "database_url")]
     sqlite_file: Option<PathBuf>,
-    /// A TOML file of collapser settings
+    /// A TOML file of settings for the collapser and the Flusher
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
     /// How many events may wait to be written before more are refused
@@ -52,11 +54,30 @@ struct Args {
 pub async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     tracing_subscriber::fmt().init();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let interrupted_twice = async {
+        interrupt.recv().await;
+        interrupt.recv().await
+    };
+    tokio::select! {
+        served = serve(args) => served,
+        _ = interrupted_twice => {
+            warn!("interrupted again: events that are not written yet are lost");
+            // The status that a shell gives a process that SIGINT killed.
+            process::exit(130)
+        }
+    }
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
     let metrics = PrometheusBuilder::new().install_recorder()?;
     // Before the port opens: a signal with no handler would kill the process.
     let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    // With these, a misspelt name in the settings is logged as soon as they are applied.
+    settings::declare_functions([app::PRODUCT]);
+    settings::declare_flushers([events::NAME]);
     if let Some(file) = &args.settings {
         apply_settings(file)?;
     }
@@ -67,7 +88,7 @@ pub async fn main() -> anyhow::Result<()> {
         (None, Some(file)) => Database::sqlite(file).await?,
         (None, None) => Database::sqlite(&folder.path().join("shop.db")).await?,
     };
-    let events = app::event_writer(database.clone(), args.queue_capacity)?;
+    let events = events::writer(database.clone(), args.queue_capacity)?;
     let app = App::new(database.clone(), events.clone(), args.share_in_flight);
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).await;
@@ -97,7 +118,7 @@ pub async fn main() -> anyhow::Result<()> {
         Err(_) => warn!("some requests are still open after {GRACE:?}"),
     }
     info!("writing queued events");
-    events.shutdown_timeout(GRACE).await?;
+    events::shut_down(&events, GRACE).await?;
     _ = timeout(GRACE, database.close()).await;
     Ok(())
 }
@@ -112,8 +133,5 @@ fn reload_settings(file: Option<&Path>) {
         Some(Ok(())) => info!("settings reloaded"),
         Some(Err(error)) => error!("keeping the old settings: {error:#}"),
         None => warn!("nothing to reload: start with --settings FILE"),
-    }
-    for name in settings::unmatched_names() {
-        warn!("`{name}` has settings, but no function of that name has been called");
     }
 }

@@ -32,7 +32,24 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-/// A closed set rather than text: one value that the database refuses would fail its whole batch.
+/// An event as it is stored. The id stays the same through retries, so the table can tell a repeat
+/// from a second event that looks the same.
+#[derive(Clone, Debug, Serialize)]
+pub struct EventRow {
+    id: String,
+    #[serde(flatten)]
+    event: Event,
+}
+
+impl EventRow {
+    /// The id is random, so replicas need not agree on it.
+    pub fn new(event: Event) -> Self {
+        let id = format!("{:032x}", rand::random::<u128>());
+        Self { id, event }
+    }
+}
+
+/// A closed set rather than text, so that a bad value is refused before it is acknowledged.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EventKind {

@@ -2,58 +2,23 @@
 //!
 //!     cargo test --workspace --test postgres -- --ignored
 
+mod cluster;
+
 use std::collections::HashMap;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
 
 use collapse_examples::database::Database;
 use collapse_examples::model::{Event, EventKind, PRODUCT_IDS, Product};
 use collapse_runtime::request_collapser;
 use futures_util::future::join_all;
 use sqlx::{Connection, PgConnection, query_scalar, raw_sql};
-use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{sleep, timeout};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
-
-struct Cluster {
-    url: String,
-}
-
-fn postgres_sh(args: &[&str]) -> Command {
-    let mut command = Command::new(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../scripts/postgres.sh"
-    ));
-    command.args(args);
-    command
-}
-
-fn output_of(mut command: Command) -> String {
-    let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
-}
+use crate::cluster::{Cluster, PATIENCE, until};
 
 impl Cluster {
-    fn start() -> Self {
-        Self {
-            url: output_of(postgres_sh(&["start"])),
-        }
-    }
-
-    async fn restart(&self) {
-        let restart = postgres_sh(&["restart", &self.url]);
-        spawn_blocking(|| output_of(restart)).await.unwrap();
-    }
-
     /// Blocks every read of the products until the connection ends.
     async fn lock_products(&self) -> PgConnection {
         let mut connection = PgConnection::connect(&self.url).await.unwrap();
@@ -61,21 +26,6 @@ impl Cluster {
         lock.execute(&mut connection).await.unwrap();
         connection
     }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        _ = postgres_sh(&["stop", &self.url]).status();
-    }
-}
-
-async fn until(mut is_done: impl AsyncFnMut() -> bool) {
-    let wait = async {
-        while !is_done().await {
-            sleep(Duration::from_millis(5)).await;
-        }
-    };
-    timeout(PATIENCE, wait).await.expect("it never happened");
 }
 
 async fn blocked_queries(connection: &mut PgConnection) -> i64 {

@@ -1,134 +1,16 @@
 //! The `service` example, as a process, over HTTP.
 
-use std::fs;
-use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
+mod process;
 
-use collapse_examples::model::Product;
-use futures_util::future::join_all;
-use reqwest::{Client, Response, StatusCode};
-use serde_json::json;
+use reqwest::StatusCode;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, query_as, raw_sql};
 use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::process::{Child, ChildStdout, Command};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-struct Service {
-    process: Child,
-    log: Lines<BufReader<ChildStdout>>,
-    address: String,
-    client: Client,
-    folder: TempDir,
-}
-
-fn command(folder: &Path, settings: &str) -> Command {
-    fs::write(folder.join("settings.toml"), settings).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_service-under-test"));
-    command.args([
-        "--port=0",
-        "--settings=settings.toml",
-        "--sqlite-file=shop.db",
-    ]);
-    command.current_dir(folder).kill_on_drop(true);
-    command
-}
-
-impl Service {
-    async fn start(settings: &str, flags: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        let mut command = command(folder.path(), settings);
-        let mut process = command.args(flags).stdout(Stdio::piped()).spawn().unwrap();
-        let mut service = Self {
-            log: BufReader::new(process.stdout.take().unwrap()).lines(),
-            process,
-            address: String::new(),
-            client: Client::builder()
-                .no_proxy()
-                .timeout(PATIENCE)
-                .build()
-                .unwrap(),
-            folder,
-        };
-        service.address = service.logs("listening on http://").await;
-        service
-    }
-
-    /// Waits for a log line with `text`, and returns what follows it.
-    async fn logs(&mut self, text: &str) -> String {
-        while let Ok(Ok(Some(line))) = timeout(PATIENCE, self.log.next_line()).await {
-            if let Some((_, rest)) = line.split_once(text) {
-                return rest.to_owned();
-            }
-        }
-        panic!("the service did not log {text:?}");
-    }
-
-    async fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.process.id().unwrap());
-        let status = Command::new("sh").args(["-c", &kill]).status().await;
-        assert!(status.unwrap().success());
-    }
-
-    async fn reload(&self, settings: &str) {
-        fs::write(self.folder.path().join("settings.toml"), settings).unwrap();
-        self.signal("HUP").await;
-    }
-
-    async fn get(&self, path: &str) -> Response {
-        let url = format!("http://{}{path}", self.address);
-        self.client.get(url).send().await.unwrap()
-    }
-
-    async fn gets_products(&self, ids: &[i64]) {
-        let checks = ids.iter().map(async |&id| {
-            let product = self.get(&format!("/products/{id}")).await.json().await;
-            assert_eq!(Some(product.unwrap()), Product::seeded(id));
-        });
-        join_all(checks).await;
-    }
-
-    async fn post_event(&self, kind: &str) -> StatusCode {
-        let post = self.client.post(format!("http://{}/events", self.address));
-        let event = json!({ "product_id": 7, "kind": kind });
-        post.json(&event).send().await.unwrap().status()
-    }
-
-    /// Waits for a line of metrics, since a batch may be counted after it has answered.
-    async fn reports(&self, line: &str) {
-        let mut metrics = String::new();
-        for _ in 0..500 {
-            metrics = self.get("/metrics").await.text().await.unwrap();
-            if metrics.lines().any(|reported| reported == line) {
-                return;
-            }
-            sleep(Duration::from_millis(20)).await;
-        }
-        panic!("no {line:?} in\n{metrics}");
-    }
-
-    async fn database(&self) -> SqliteConnection {
-        let options = SqliteConnectOptions::new().filename(self.folder.path().join("shop.db"));
-        options.connect().await.unwrap()
-    }
-
-    async fn exits_having_written(mut self, events: i64) {
-        let status = timeout(PATIENCE, self.process.wait()).await.unwrap();
-        assert_eq!(status.unwrap().code(), Some(0));
-        let count = "SELECT count(*) FROM events WHERE product_id = 7 AND kind = 'view'";
-        let count = sqlx::query_scalar::<_, i64>(count);
-        assert_eq!(
-            count.fetch_one(&mut self.database().await).await.unwrap(),
-            events
-        );
-    }
-}
+use crate::process::{PATIENCE, Service, command};
 
 /// Settings under which a batch leaves only when it is full, so that counts do not depend on timing.
 fn batches_of(size: usize) -> String {
@@ -196,7 +78,7 @@ async fn sighup_applies_a_good_file_and_survives_a_bad_one() {
 #[tokio::test]
 async fn a_bad_file_stops_the_service_from_starting() {
     let folder = TempDir::new().unwrap();
-    let output = command(folder.path(), &batches_of(0)).output();
+    let output = command(folder.path(), &batches_of(0), &[]).output();
     let output = timeout(PATIENCE, output).await.unwrap().unwrap();
 
     assert_eq!(output.status.code(), Some(1));
@@ -265,4 +147,98 @@ async fn sigterm_lets_an_open_request_finish() {
     stream.read_to_string(&mut response).await.unwrap();
     assert!(response.contains("202 Accepted"), "{response}");
     service.exits_having_written(1).await;
+}
+
+#[tokio::test]
+async fn a_misspelt_name_is_reported_at_start_up_and_a_right_one_never() {
+    let settings =
+        "functions = { prodcut = {}, product = {} }\nflushers = { event = {}, events = {} }";
+    let mut service = Service::start(settings, &[]).await;
+    // No request has been made, so the library has not seen `product`.
+    service.reload(include_str!("../settings.toml")).await;
+    service.logs("settings reloaded").await;
+
+    let warnings = service.logged.iter().filter(|line| line.contains("WARN"));
+    let warnings = warnings.map(|line| line.split_once("settings: ").unwrap().1);
+    assert_eq!(
+        Vec::from_iter(warnings),
+        [
+            "`prodcut` has settings, but no function has that name; the nearest is `product`",
+            "`event` has settings, but no Flusher has that name; the nearest is `events`",
+        ]
+    );
+}
+
+#[tokio::test]
+async fn the_off_switch_works_beside_a_long_window_and_the_log_tells_when_it_is_undone() {
+    let long_window = "[functions.product]\nwindow_ms = 600\n";
+    let mut service = Service::start(long_window, &[]).await;
+    service.gets_products(&[1]).await;
+
+    service
+        .reload(&format!("{long_window}enabled = false"))
+        .await;
+    assert_eq!(
+        service.logs(r#"setting="enabled" "#).await,
+        "from=unset to=false"
+    );
+    service.gets_products(&[2]).await;
+    service
+        .reports(r#"collapse_calls_total{name="product"} 1"#)
+        .await;
+
+    service.reload("").await;
+    assert_eq!(
+        service.logs(r#"setting="enabled" "#).await,
+        "from=false to=unset"
+    );
+}
+
+#[tokio::test]
+async fn a_table_without_ids_keeps_its_rows_and_a_refused_event_fails_alone() {
+    let folder = TempDir::new().unwrap();
+    let file = SqliteConnectOptions::new().filename(folder.path().join("shop.db"));
+    let mut database = file.create_if_missing(true).connect().await.unwrap();
+    let without_ids = raw_sql(
+        "CREATE TABLE events (product_id BIGINT NOT NULL, kind TEXT NOT NULL);
+         INSERT INTO events VALUES (1, 'cart'), (1, 'cart');
+         CREATE TRIGGER unlucky BEFORE INSERT ON events WHEN new.product_id = 13
+         BEGIN SELECT raise(ABORT, 'unlucky'); END",
+    );
+    without_ids.execute(&mut database).await.unwrap();
+    database.close().await.unwrap();
+
+    let mut service = Service::start_in(folder, "flushers.events.window_ms = 600000", &[]).await;
+    for product in [2, 13, 2] {
+        assert_eq!(
+            service.post_event_of(product, "view").await,
+            StatusCode::ACCEPTED
+        );
+    }
+    service.signal("TERM").await;
+    let refused = service.logs("event not written").await;
+    assert!(
+        refused.contains("product_id: 13") && refused.contains("unlucky"),
+        "{refused}"
+    );
+    assert_eq!(service.exit_code().await, Some(1));
+
+    let rows = query_as("SELECT product_id, id IS NOT NULL FROM events ORDER BY rowid");
+    let rows: Vec<(i64, bool)> = rows.fetch_all(&mut service.database().await).await.unwrap();
+    assert_eq!(rows, [(1, false), (1, false), (2, true), (2, true)]);
+}
+
+#[tokio::test]
+async fn a_second_sigint_does_not_wait_for_the_database() {
+    let mut service = Service::start("", &[]).await;
+    let mut database = service.database().await;
+    let _write_lock = database.begin_with("BEGIN IMMEDIATE").await.unwrap();
+    assert_eq!(service.post_event("view").await, StatusCode::ACCEPTED);
+
+    service.signal("INT").await;
+    service.logs("writing queued events").await;
+    service.signal("INT").await;
+
+    // Had it waited out its grace, the status would be 1.
+    assert_eq!(service.exit_code().await, Some(130));
 }

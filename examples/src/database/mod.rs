@@ -8,9 +8,9 @@ use std::path::Path;
 
 use anyhow::Context;
 use serde::Serialize;
-use sqlx::{PgPool, SqlitePool, query, query_as};
+use sqlx::{PgPool, SqlitePool, query_as};
 
-use crate::model::{Event, PRODUCT_IDS, Product};
+use crate::model::{Event, EventRow, PRODUCT_IDS, Product};
 
 pub const POOL_SIZE: u32 = 8;
 
@@ -18,6 +18,11 @@ const CREATE_TABLES: &str = "
     CREATE TABLE IF NOT EXISTS products
         (id BIGINT PRIMARY KEY, name TEXT NOT NULL, price_cents BIGINT NOT NULL);
     CREATE TABLE IF NOT EXISTS events (product_id BIGINT NOT NULL, kind TEXT NOT NULL)";
+
+/// A step of its own, so that it also brings a table that has no ids up to date. Its rows keep `NULL`.
+const ADD_EVENT_IDS: &str = "
+    ALTER TABLE events ADD COLUMN id TEXT;
+    CREATE UNIQUE INDEX events_id ON events (id)";
 
 #[derive(Clone, Debug)]
 pub enum Database {
@@ -66,24 +71,18 @@ impl Database {
             .collect())
     }
 
-    /// One statement for many events.
+    /// One statement for many events, each of which gets a new id.
     pub async fn insert_events(&self, events: &[Event]) -> sqlx::Result<()> {
-        let events = json(events)?;
+        let rows: Vec<_> = events.iter().cloned().map(EventRow::new).collect();
+        self.insert_event_rows(&rows).await
+    }
+
+    /// One statement for many rows. It skips those that are already there, so it is safe to repeat.
+    pub async fn insert_event_rows(&self, rows: &[EventRow]) -> sqlx::Result<()> {
         match self {
-            Self::Sqlite(pool) => {
-                query(sqlite::INSERT_EVENTS)
-                    .bind(events)
-                    .execute(pool)
-                    .await?;
-            }
-            Self::Postgres(pool) => {
-                query(postgres::INSERT_EVENTS)
-                    .bind(events)
-                    .execute(pool)
-                    .await?;
-            }
+            Self::Sqlite(pool) => sqlite::insert_events(pool, json(rows)?).await,
+            Self::Postgres(pool) => postgres::insert_events(pool, json(rows)?).await,
         }
-        Ok(())
     }
 
     pub async fn close(&self) {
@@ -103,6 +102,11 @@ impl Database {
         self.close().await;
         Ok(())
     }
+}
+
+/// Whether the database refused a statement for the values in a row, and so wrote none of it.
+pub fn is_bad_row(error: &sqlx::Error) -> bool {
+    sqlite::is_bad_row(error) || postgres::is_bad_row(error)
 }
 
 type Row = (i64, String, i64);

@@ -3,18 +3,22 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgPoolOptions};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, query, query_scalar, raw_sql};
 use tokio::time::timeout;
 
-use super::{CREATE_TABLES, POOL_SIZE, seed};
+use super::{ADD_EVENT_IDS, CREATE_TABLES, POOL_SIZE, seed};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub const SELECT_PRODUCTS: &str = "SELECT id, name, price_cents FROM products WHERE id = ANY($1)";
 
-pub const INSERT_EVENTS: &str =
-    "INSERT INTO events SELECT * FROM json_populate_recordset(NULL::events, $1::json)";
+const INSERT_EVENTS: &str = "
+    INSERT INTO events (id, product_id, kind)
+    SELECT id, product_id, kind FROM json_populate_recordset(NULL::events, $1::json)
+    ON CONFLICT (id) DO NOTHING";
+
+const HAS_EVENT_IDS: &str = "SELECT EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'events'::regclass AND attname = 'id')";
 
 const INSERT_PRODUCTS: &str = "
     INSERT INTO products SELECT * FROM json_populate_recordset(NULL::products, $1::json)
@@ -60,12 +64,43 @@ async fn create_catalogue(connection: &mut PgConnection, schema: &str) -> sqlx::
     let create: String = create.bind(schema).fetch_one(&mut *tx).await?;
     raw_sql(AssertSqlSafe(create)).execute(&mut *tx).await?;
     raw_sql(CREATE_TABLES).execute(&mut *tx).await?;
+    // Asked first, since even an `ALTER` that does nothing would lock out the other replicas.
+    if !query_scalar::<_, bool>(HAS_EVENT_IDS)
+        .fetch_one(&mut *tx)
+        .await?
+    {
+        raw_sql(ADD_EVENT_IDS).execute(&mut *tx).await?;
+    }
     query(INSERT_PRODUCTS)
         .bind(seed()?)
         .execute(&mut *tx)
         .await?;
     raw_sql("ANALYZE products").execute(&mut *tx).await?;
     tx.commit().await
+}
+
+pub async fn insert_events(pool: &PgPool, rows: String) -> sqlx::Result<()> {
+    const READ_ONLY: &str = "25006";
+    let mut connection = pool.acquire().await?;
+    let inserted = query(INSERT_EVENTS)
+        .bind(rows)
+        .execute(&mut *connection)
+        .await;
+    if inserted.as_ref().err().and_then(sqlstate) == Some(READ_ONLY) {
+        // After a failover this connection may stay read-only for good. A new one finds the primary.
+        connection.close_on_drop();
+    }
+    inserted.map(drop)
+}
+
+/// A data exception, a broken constraint, or a trigger's `RAISE EXCEPTION`.
+pub fn is_bad_row(error: &sqlx::Error) -> bool {
+    sqlstate(error).is_some_and(|code| ["22", "23", "P0001"].iter().any(|it| code.starts_with(it)))
+}
+
+fn sqlstate(error: &sqlx::Error) -> Option<&str> {
+    let error: &PgDatabaseError = error.as_database_error()?.try_downcast_ref()?;
+    Some(error.code())
 }
 
 pub async fn drop_schema(pool: &PgPool) -> sqlx::Result<()> {

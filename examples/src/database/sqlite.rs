@@ -2,16 +2,23 @@
 
 use std::path::Path;
 
-use sqlx::SqlitePool;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions};
+use sqlx::error::DatabaseError;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteError, SqliteJournalMode, SqlitePoolOptions};
+use sqlx::{SqlitePool, query, query_scalar, raw_sql};
 
-use super::{CREATE_TABLES, POOL_SIZE, seed};
+use super::{ADD_EVENT_IDS, CREATE_TABLES, POOL_SIZE, seed};
 
 pub const SELECT_PRODUCTS: &str =
     "SELECT id, name, price_cents FROM products WHERE id IN (SELECT value FROM json_each($1))";
 
-pub const INSERT_EVENTS: &str =
-    "INSERT INTO events SELECT value ->> 'product_id', value ->> 'kind' FROM json_each($1)";
+/// Without the `WHERE`, SQLite would take `ON` for the start of a join's condition.
+const INSERT_EVENTS: &str = "
+    INSERT INTO events (id, product_id, kind)
+    SELECT value ->> 'id', value ->> 'product_id', value ->> 'kind' FROM json_each($1) WHERE true
+    ON CONFLICT (id) DO NOTHING";
+
+const HAS_EVENT_IDS: &str =
+    "SELECT EXISTS (SELECT 1 FROM pragma_table_info('events') WHERE name = 'id')";
 
 const INSERT_PRODUCTS: &str = "
     INSERT OR IGNORE INTO products
@@ -28,10 +35,39 @@ pub async fn open(file: &Path) -> sqlx::Result<SqlitePool> {
         .max_connections(POOL_SIZE)
         .connect_with(options)
         .await?;
-    sqlx::raw_sql(CREATE_TABLES).execute(&pool).await?;
-    sqlx::query(INSERT_PRODUCTS)
+    // Processes that start together take turns.
+    let mut tx = pool.begin_with("BEGIN IMMEDIATE").await?;
+    raw_sql(CREATE_TABLES).execute(&mut *tx).await?;
+    if !query_scalar::<_, bool>(HAS_EVENT_IDS)
+        .fetch_one(&mut *tx)
+        .await?
+    {
+        raw_sql(ADD_EVENT_IDS).execute(&mut *tx).await?;
+    }
+    query(INSERT_PRODUCTS)
         .bind(seed()?)
-        .execute(&pool)
+        .execute(&mut *tx)
         .await?;
+    tx.commit().await?;
     Ok(pool)
+}
+
+pub async fn insert_events(pool: &SqlitePool, rows: String) -> sqlx::Result<()> {
+    query(INSERT_EVENTS)
+        .bind(rows)
+        .execute(pool)
+        .await
+        .map(drop)
+}
+
+/// A broken constraint, or a trigger's `RAISE`.
+pub fn is_bad_row(error: &sqlx::Error) -> bool {
+    const SQLITE_CONSTRAINT: u32 = 19;
+    // The low byte of an extended result code is its primary code.
+    result_code(error).is_some_and(|code| code & 0xff == SQLITE_CONSTRAINT)
+}
+
+fn result_code(error: &sqlx::Error) -> Option<u32> {
+    let error: &SqliteError = error.as_database_error()?.try_downcast_ref()?;
+    error.code()?.parse().ok()
 }
