@@ -33,7 +33,7 @@ pub(crate) enum Role {
 impl<'a> Plan<'a> {
     pub(crate) fn new(options: &'a Options, function: &'a Function) -> Result<Self> {
         let Some(batch) = &options.batch else {
-            let name = &function.sig.ident;
+            let name = &function.item.sig.ident;
             let message = format!(
                 "name the function that loads many keys at once: `batch = \"{name}_many\"`"
             );
@@ -43,6 +43,7 @@ impl<'a> Plan<'a> {
         check_one_way_to_match_rows(options)?;
         check_match_by(options)?;
         let receiver = function
+            .item
             .sig
             .receiver()
             .map(|receiver| (receiver, passing(receiver)));
@@ -216,6 +217,9 @@ fn find_all<'a>(
             .iter()
             .find(|parameter| parameter.binds(name))
         else {
+            if function.removed.contains(name) {
+                continue;
+            }
             let names = function.parameters.iter().flat_map(Parameter::bindings);
             let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
             let has = if names.is_empty() {
@@ -225,7 +229,7 @@ fn find_all<'a>(
             };
             let message = format!(
                 "`{}` has no argument `{name}`; it has {has}",
-                function.sig.ident
+                function.item.sig.ident
             );
             return Err(Error::new_spanned(name, message));
         };
@@ -251,8 +255,11 @@ fn check_keys(
             [] => "add an argument that says what to load, such as `id: u64`",
             _ => "every argument is in `context(..)`, so take the key out of that list",
         };
-        let message = format!("`{}` has no key to batch by; {fix}", function.sig.ident);
-        return Err(Error::new_spanned(&function.sig.ident, message));
+        let message = format!(
+            "`{}` has no key to batch by; {fix}",
+            function.item.sig.ident
+        );
+        return Err(Error::new_spanned(&function.item.sig.ident, message));
     }
     let mut key_names = options.key.iter().flat_map(|key| &key.value);
     match key_names.find(|name| context.iter().any(|parameter| parameter.binds(name))) {

@@ -54,11 +54,23 @@ mod scope;
 pub mod settings;
 pub mod stats;
 
-/// For generated code only. Not public API: it may change in any release.
-#[doc(hidden)]
-pub mod __private {
-    pub use crate::codegen::*;
+mod hidden {
+    /// For generated code only. Not public API: it may change in any release.
+    pub mod __private {
+        pub use collapse_macros::name_arguments;
+
+        pub use crate::codegen::*;
+    }
 }
+
+// The re-export is hidden and the module is not, because the compiler names the contents of a
+// hidden module by their full paths in users' errors.
+#[doc(hidden)]
+pub use crate::hidden::__private;
+
+// A deprecation warning always gives the full path, so this one's is kept short.
+#[doc(hidden)]
+pub use crate::codegen::MaybeCloned;
 
 #[doc = include_str!("request_collapser.md")]
 pub use collapse_macros::request_collapser;

@@ -126,7 +126,7 @@ impl Plan<'_> {
     fn copies_for(&self, code: &TokenStream) -> TokenStream {
         let needs_copy = |(parameter, role): &&(&Parameter, Role)| {
             let is_own_variable =
-                parameter.passing() == Passing::Value || parameter.pattern.is_some();
+                parameter.passing() == Passing::Value || parameter.pattern().is_some();
             *role != Role::Key && is_own_variable && parameter.is_used_in(code)
         };
         self.arguments

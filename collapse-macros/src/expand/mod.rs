@@ -22,6 +22,8 @@
 
 mod answers;
 mod batch;
+mod body;
+mod patterns;
 mod scope;
 mod steps;
 
@@ -30,7 +32,9 @@ use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{Expr, Ident, Pat};
 
-use crate::parse::{Callback, Parameter, Passing, Written, is_marked_unused};
+pub(crate) use self::patterns::name_postponed;
+use self::patterns::unlinted;
+use crate::parse::{Callback, Parameter, Passing, Written, borrows, is_marked_unused, referent};
 use crate::validate::Plan;
 
 /// Generates code whose locals the user's code cannot see, and whose errors point at `$at`.
@@ -51,7 +55,7 @@ pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
     let (wait, body) = (plan.wait(&plan.join()), plan.original_body());
 
     // The inner block ends the imports, and frees the waiter's storage for the body to use.
-    plan.function.with_body(code!(Span::call_site()=>
+    let statements = code!(Span::call_site()=>
         let run = {
             use #runtime::__private::{self as __collapse, probes::*};
             static __COLLAPSE_SITE: __collapse::Site = __collapse::Site::new();
@@ -59,7 +63,8 @@ pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
             #wait
         };
         run.finish(#body.await)
-    ))
+    );
+    plan.function.with_body(&runtime, statements)
 }
 
 impl Plan<'_> {
@@ -111,36 +116,18 @@ impl Plan<'_> {
     }
 
     fn original_body(&self) -> TokenStream {
-        let (output, body) = (&self.function.output, &self.function.body);
-        let patterns = self.function.parameters.iter().filter_map(|parameter| {
-            let (pattern, name) = (parameter.pattern.as_ref()?, &parameter.name);
-            Some(bind(name.span(), pattern, name))
-        });
-        let typed = self.typed_block(output, body.clone());
-        quote!(async move { #(#patterns)* #typed })
+        self.function.original_body(&self.runtime())
     }
 
-    /// The statements of an async block that gives `output`, so that `?` and coercions work in it.
     fn typed_block(&self, output: &impl ToTokens, block: TokenStream) -> TokenStream {
-        let runtime = self.runtime();
-        // Braces that seem to be the user's would be linted as needless.
-        let block = block.into_iter().map(|mut token| {
-            token.set_span(Span::mixed_site().located_at(token.span()));
-            token
-        });
-        code!(Span::call_site()=>
-            if false {
-                return #runtime::__private::never::<#output>();
-            }
-            #(#block)*
-        )
+        body::typed_block(&self.runtime(), output, block)
     }
 
     /// Gives an option's `code` the variables of the patterns that left the signature.
     fn bindings_for(&self, code: &TokenStream) -> TokenStream {
         let parameters = self.function.parameters.iter();
         let needed = parameters
-            .filter(|parameter| parameter.pattern.is_some() && parameter.is_used_in(code));
+            .filter(|parameter| parameter.pattern().is_some() && parameter.is_used_in(code));
         needed.map(rebind).collect()
     }
 }
@@ -159,7 +146,10 @@ fn setter(Written { name, value }: &Written<Expr>) -> TokenStream {
 /// The argument in the form in which it is stored.
 fn owned(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
-    let stored = |borrowed| code!(name.span()=> __collapse::CollapsedKey::stored(#borrowed).0);
+    let stored = |borrowed| match holds_a_borrow(parameter) {
+        true => code!(name.span()=> __collapse::BorrowingArgument::stored(#borrowed).0),
+        false => code!(name.span()=> __collapse::CollapsedKey::stored(#borrowed).0),
+    };
     match parameter.passing() {
         Passing::OptionalReference => {
             let stored = stored(code!(name.span()=> key));
@@ -168,6 +158,12 @@ fn owned(parameter: &Parameter) -> TokenStream {
         Passing::Reference => stored(code!(name.span()=> &*#name)),
         Passing::Value | Passing::Mutable => stored(code!(name.span()=> &#name)),
     }
+}
+
+/// Whether `ToOwned` would leave a borrow in the argument, as it does in a `Cow<'_, str>`, a
+/// `&[&str]` or an alias of `&str`.
+fn holds_a_borrow(parameter: &Parameter) -> bool {
+    borrows(referent(&parameter.ty).unwrap_or(&parameter.ty))
 }
 
 /// `let pattern = value;` Clippy objects to an unused `_name` unless a call gives its value.
@@ -188,8 +184,10 @@ fn bind(at: Span, pattern: &Pat, value: &impl ToTokens) -> TokenStream {
 fn rebind(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
     let copy = code!(name.span()=> __collapse::SharedArgument::share(&#name));
-    let pattern = parameter.pattern.as_ref();
-    let pattern = pattern.map_or_else(|| name.to_token_stream(), ToTokens::to_token_stream);
+    let Some(pattern) = parameter.pattern() else {
+        let name = unlinted(name);
+        return code!(name.span()=> let #name = #copy;);
+    };
     let uses = parameter.variables().into_iter().map(|variable| {
         let mutability = variable.mutability.filter(|_| variable.by_ref.is_none());
         mention(&variable.ident, mutability)

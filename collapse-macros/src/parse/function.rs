@@ -1,100 +1,61 @@
 //! The annotated function.
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
-use syn::parse::{Parse, ParseStream};
+use proc_macro2::{Group, TokenStream};
+use quote::ToTokens;
 use syn::{
-    Attribute, Error, Expr, ExprAsync, FnArg, GenericArgument, Path, PathArguments, Result,
-    ReturnType, Signature, Stmt, Token, Type, TypeParamBound, Visibility,
+    Error, Expr, ExprAsync, FnArg, GenericArgument, Ident, Result, ReturnType, Signature, Type,
+    TypeParamBound,
 };
 
-use super::Parameter;
+use super::neighbours::is_unused_graphql_context;
+use super::types::{arguments, first_type_argument};
+use super::{Item, Parameter};
 
 pub(crate) struct Function {
-    attrs: Vec<Attribute>,
-    vis: Visibility,
-    /// With each parameter that is not a plain name replaced by one.
-    pub(crate) sig: Signature,
+    pub(crate) item: Item,
     pub(crate) parameters: Vec<Parameter>,
+    /// The variables of the parameters that a `cfg` has removed. Options may still list them.
+    pub(crate) removed: Vec<Ident>,
     /// What awaiting a call gives.
     pub(crate) output: Type,
-    /// Left as tokens, so that a syntax error in it is the compiler's to report.
+    /// The async block's braces and statements.
     pub(crate) body: TokenStream,
     /// For a plain `fn`, its one expression, such as `#[async_trait]`'s `Box::pin(async move {..})`.
-    wrapper: Option<Expr>,
+    pub(crate) wrapper: Option<Expr>,
 }
 
-impl Parse for Function {
-    fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let attrs = input.call(Attribute::parse_outer)?;
-        let vis = input.parse()?;
-        let start = input.span();
-        let mut sig: Signature = input
-            .parse()
-            .map_err(|_| Error::new(start, "`#[request_collapser]` goes on an `async fn`"))?;
-        if input.peek(Token![;]) {
-            let message = "this function has no body to fall back to; put the attribute on its implementations";
-            return Err(Error::new_spanned(&sig.ident, message));
-        }
-        let block = block(input.parse()?);
-
-        let ReturnType::Type(_, returned) = &sig.output else {
-            return Err(if sig.asyncness.is_some() {
-                returns_nothing(&sig)
-            } else {
-                not_async(&sig)
-            });
-        };
-        let (output, body, wrapper) = match sig.asyncness {
-            Some(_) => ((**returned).clone(), block.into_token_stream(), None),
-            None => desugared(returned, &block).ok_or_else(|| not_async(&sig))?,
+impl Function {
+    pub(crate) fn new(mut item: Item, removed: Vec<Ident>) -> Result<Self> {
+        let Item { sig, block, .. } = &mut item;
+        let (output, body, wrapper) = match (sig.asyncness, &sig.output) {
+            (Some(_), ReturnType::Default) => return Err(returns_nothing(sig)),
+            (Some(_), ReturnType::Type(_, output)) => {
+                ((**output).clone(), block.to_token_stream(), None)
+            }
+            (None, ReturnType::Default) => return Err(not_async(sig)),
+            (None, ReturnType::Type(_, future)) => {
+                desugared(future, block).ok_or_else(|| not_async(sig))?
+            }
         };
         if matches!(&output, Type::Tuple(tuple) if tuple.elems.is_empty()) {
-            return Err(returns_nothing(&sig));
+            return Err(returns_nothing(sig));
         }
 
-        let typed = sig.inputs.iter_mut().filter_map(|input| match input {
-            FnArg::Typed(typed) => Some(typed),
-            FnArg::Receiver(_) => None,
+        let inputs = sig.inputs.iter_mut().enumerate();
+        let parameters = inputs.filter_map(|(position, input)| match input {
+            FnArg::Typed(typed) if !is_unused_graphql_context(typed) => {
+                Some(Parameter::new(position, typed))
+            }
+            _ => None,
         });
-        let parameters = typed.enumerate().map(Parameter::take).collect();
         Ok(Self {
-            attrs,
-            vis,
-            sig,
-            parameters,
+            parameters: parameters.collect(),
+            item,
+            removed,
             output,
             body,
             wrapper,
         })
-    }
-}
-
-impl Function {
-    /// The function, with `statements` in place of its async body.
-    pub(crate) fn with_body(&self, statements: TokenStream) -> TokenStream {
-        let Self {
-            attrs, vis, sig, ..
-        } = self;
-        let mut wrapper = self.wrapper.clone();
-        let body = match wrapper.as_mut().and_then(async_block) {
-            Some(block) => {
-                block.capture.get_or_insert_default();
-                block.block.stmts = vec![Stmt::Expr(Expr::Verbatim(statements), None)];
-                wrapper.into_token_stream()
-            }
-            None => statements,
-        };
-        quote!(#(#attrs)* #vis #sig { #body })
-    }
-}
-
-/// Looks through the invisible group around a `$body:block`.
-fn block(token: TokenTree) -> Group {
-    match token {
-        TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => group,
-        TokenTree::Group(group) => group.stream().into_iter().next().map_or(group, block),
-        other => Group::new(Delimiter::Brace, other.into()),
     }
 }
 
@@ -106,7 +67,7 @@ fn desugared(returned: &Type, block: &Group) -> Option<(Type, TokenStream, Optio
     Some((output, body, Some(wrapper)))
 }
 
-fn async_block(expr: &mut Expr) -> Option<&mut ExprAsync> {
+pub(crate) fn async_block(expr: &mut Expr) -> Option<&mut ExprAsync> {
     match expr {
         Expr::Async(block) => Some(block),
         Expr::Group(group) => async_block(&mut group.expr),
@@ -127,10 +88,7 @@ fn future_output(returned: &Type) -> Option<&Type> {
         Type::ImplTrait(opaque) => &opaque.bounds,
         Type::TraitObject(object) => &object.bounds,
         Type::Path(outer) => {
-            let inner = arguments(&outer.path).find_map(|argument| match argument {
-                GenericArgument::Type(inner) => Some(inner),
-                _ => None,
-            })?;
+            let inner = first_type_argument(&outer.path)?;
             let is_alias = outer
                 .path
                 .segments
@@ -156,17 +114,6 @@ fn future_output(returned: &Type) -> Option<&Type> {
             GenericArgument::AssocType(assoc) if assoc.ident == "Output" => Some(&assoc.ty),
             _ => None,
         })
-}
-
-pub(super) fn arguments(path: &Path) -> impl Iterator<Item = &GenericArgument> {
-    let bracketed = path
-        .segments
-        .last()
-        .and_then(|segment| match &segment.arguments {
-            PathArguments::AngleBracketed(bracketed) => Some(&bracketed.args),
-            _ => None,
-        });
-    bracketed.into_iter().flatten()
 }
 
 fn not_async(sig: &Signature) -> Error {

@@ -1,11 +1,17 @@
 //! Tokens to syntax: the attribute's options, and the function under it.
 
 mod function;
+mod item;
+mod neighbours;
 mod options;
 mod parameter;
+mod types;
 mod values;
 
-pub(crate) use self::function::Function;
+pub(crate) use self::function::{Function, async_block};
+pub(crate) use self::item::Item;
+pub(crate) use self::neighbours::{is_cache_lookup, may_be_macro, may_read};
 pub(crate) use self::options::{Options, Written};
-pub(crate) use self::parameter::{Parameter, Passing, idents, is_marked_unused};
+pub(crate) use self::parameter::{Parameter, idents, is_marked_unused, variables};
+pub(crate) use self::types::{Passing, borrows, referent};
 pub(crate) use self::values::{Batch, Callback, OnMissing, Scope, ungrouped};

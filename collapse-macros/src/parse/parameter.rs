@@ -1,57 +1,55 @@
 //! One parameter of the annotated function.
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::format_ident;
+use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{GenericArgument, Ident, Pat, PatIdent, PatType, Type, parse_quote};
+use syn::{Attribute, Ident, Pat, PatIdent, PatType, Type};
 
-use super::function::arguments;
+use super::Passing;
 
 pub(crate) struct Parameter {
-    /// What generated code calls it.
+    /// Its place in the signature, counting `self`.
+    pub(crate) position: usize,
+    /// What generated code calls it: the user's own name, unless they wrote a pattern.
     pub(crate) name: Ident,
-    /// What the user wrote, if `name` has replaced it in the signature.
-    pub(crate) pattern: Option<Pat>,
+    pub(crate) written: Pat,
+    /// Its `#[allow(..)]` and the like, for the place where the body binds it.
+    pub(crate) lint_levels: Vec<Attribute>,
     pub(crate) ty: Type,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Passing {
-    Value,
-    Reference,
-    /// `Option<&T>`
-    OptionalReference,
-    /// `&mut T`, alone or in an `Option`.
-    Mutable,
-}
-
 impl Parameter {
-    /// Leaves a plain name in the signature, since the whole argument is needed before the body.
-    pub(super) fn take((position, typed): (usize, &mut PatType)) -> Self {
-        let ty = (*typed.ty).clone();
-        let at = typed.pat.span();
-        let name = match &*typed.pat {
-            Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => {
-                let mut name = plain.ident.clone();
-                if !is_marked_unused(&name) {
-                    return Self {
-                        name,
-                        pattern: None,
-                        ty,
-                    };
-                }
-                // Clippy objects to a use of `_name`, unless a macro wrote it.
-                name.set_span(Span::call_site().located_at(at));
-                name
-            }
-            _ => format_ident!(
-                "argument{position}",
-                span = Span::mixed_site().located_at(at)
-            ),
+    /// Takes the attributes about unused variables out of the signature, where none is unused.
+    pub(super) fn new(position: usize, typed: &mut PatType) -> Self {
+        let name = plain_name(&typed.pat).cloned().unwrap_or_else(|| {
+            let span = Span::mixed_site().located_at(typed.pat.span());
+            format_ident!("argument{position}", span = span)
+        });
+        let is_about_use = |attr: &Attribute| {
+            let words = idents(attr.meta.to_token_stream());
+            let lints = ["unused", "unused_mut", "unused_variables"];
+            words
+                .iter()
+                .any(|word| lints.iter().any(|lint| word == lint))
         };
-        let pattern = Some(std::mem::replace(&mut *typed.pat, parse_quote!(#name)));
-        Self { name, pattern, ty }
+        let mut lint_levels = typed.attrs.clone();
+        lint_levels.retain(|attr| is_about_use(attr) || attr.path().is_ident("allow"));
+        typed
+            .attrs
+            .retain(|attr| !is_about_use(attr) || attr.path().is_ident("allow"));
+        Self {
+            position,
+            name,
+            written: (*typed.pat).clone(),
+            lint_levels,
+            ty: (*typed.ty).clone(),
+        }
+    }
+
+    /// What the user wrote, if it is more than a name.
+    pub(crate) fn pattern(&self) -> Option<&Pat> {
+        plain_name(&self.written).is_none().then_some(&self.written)
     }
 
     /// Whether the user calls this parameter, or a part of it, `name`.
@@ -73,8 +71,7 @@ impl Parameter {
     }
 
     pub(crate) fn variables(&self) -> Vec<PatIdent> {
-        let name = &self.name;
-        variables(self.pattern.as_ref().unwrap_or(&parse_quote!(#name)))
+        variables(&self.written)
     }
 
     pub(crate) fn passing(&self) -> Passing {
@@ -82,35 +79,14 @@ impl Parameter {
     }
 }
 
-impl Passing {
-    pub(crate) fn of(ty: &Type) -> Self {
-        match ty {
-            Type::Group(group) => Self::of(&group.elem),
-            Type::Paren(paren) => Self::of(&paren.elem),
-            Type::Reference(reference) if reference.mutability.is_some() => Self::Mutable,
-            Type::Reference(_) => Self::Reference,
-            Type::Path(outer) => {
-                let name = outer
-                    .path
-                    .segments
-                    .last()
-                    .map(|segment| segment.ident.to_string());
-                let inner = arguments(&outer.path).find_map(|argument| match argument {
-                    GenericArgument::Type(inner) => Some(Self::of(inner)),
-                    _ => None,
-                });
-                match (name.as_deref(), inner) {
-                    (Some("Option"), Some(Self::Reference)) => Self::OptionalReference,
-                    (Some("Option" | "Pin"), Some(Self::Mutable)) => Self::Mutable,
-                    _ => Self::Value,
-                }
-            }
-            _ => Self::Value,
-        }
+fn plain_name(pattern: &Pat) -> Option<&Ident> {
+    match pattern {
+        Pat::Ident(plain) if plain.by_ref.is_none() && plain.subpat.is_none() => Some(&plain.ident),
+        _ => None,
     }
 }
 
-fn variables(pattern: &Pat) -> Vec<PatIdent> {
+pub(crate) fn variables(pattern: &Pat) -> Vec<PatIdent> {
     match pattern {
         // A unit struct looks like a variable, but for its capital.
         Pat::Ident(unit) if unit.ident.to_string().starts_with(char::is_uppercase) => Vec::new(),

@@ -1,5 +1,6 @@
 //! Keys and compared arguments: what they must be, and how they are stored.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use super::{Decoy, Unmet};
@@ -47,6 +48,66 @@ where
     type Checked = ();
 
     fn stored(&self) {}
+}
+
+/// A key or compared argument whose type has a lifetime inside it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` borrows, so it cannot be stored for a batch",
+    label = "this must outlive the call",
+    note = "a reference or `Cow` is stored owned, alone or in an `Option`, a slice or a `Vec`; \
+        take other borrowed parts as arguments of their own",
+    note = "if it is a pool, client or request context, list the argument in `context(..)`"
+)]
+pub trait BorrowingArgument {
+    /// A tuple of one: the argument, owned.
+    type Checked;
+
+    fn stored(&self) -> Self::Checked;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: CollapsedKey + ?Sized> BorrowingArgument for &T {
+    type Checked = T::Checked;
+
+    fn stored(&self) -> Self::Checked {
+        T::stored(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: CollapsedKey + ToOwned + ?Sized> BorrowingArgument for Cow<'_, T> {
+    type Checked = T::Checked;
+
+    fn stored(&self) -> Self::Checked {
+        T::stored(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: BorrowingArgument<Checked = (Owned,)>, Owned> BorrowingArgument for Option<T> {
+    type Checked = (Option<Owned>,);
+
+    fn stored(&self) -> Self::Checked {
+        (self.as_ref().map(|inner| inner.stored().0),)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: BorrowingArgument<Checked = (Owned,)>, Owned> BorrowingArgument for [T] {
+    type Checked = (Vec<Owned>,);
+
+    fn stored(&self) -> Self::Checked {
+        (self.iter().map(|element| element.stored().0).collect(),)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: BorrowingArgument<Checked = (Owned,)>, Owned> BorrowingArgument for Vec<T> {
+    type Checked = (Vec<Owned>,);
+
+    fn stored(&self) -> Self::Checked {
+        BorrowingArgument::stored(self.as_slice())
+    }
 }
 
 #[diagnostic::on_unimplemented(

@@ -31,7 +31,9 @@ mod table;
 mod tally;
 mod wait;
 
-pub use self::arguments::{CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument};
+pub use self::arguments::{
+    BorrowingArgument, CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument,
+};
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
 pub use self::key_errors::{NoKeyFails, SomeKeysFail};
 pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};

@@ -235,6 +235,55 @@ async fn instrument_below_covers_every_call_and_above_covers_the_body() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn instrument_records_nothing_that_a_pattern_leaves_out() {
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    struct Login {
+        user: u64,
+        password: &'static str,
+    }
+
+    macro_rules! with_attributes {
+        ($name:ident: $(#[$attribute:meta])*) => {
+            $(#[$attribute])*
+            async fn $name(Login { user, .. }: Login, _: &str, &(a, _): &(u8, u8)) -> u64 {
+                user + u64::from(a)
+            }
+        };
+    }
+
+    with_attributes!(plain: #[instrument]);
+    with_attributes!(above: #[instrument] #[request_collapser(batch = async |_| Vec::<u64>::new(), positional)]);
+    with_attributes!(below: #[request_collapser(batch = async |_| vec![7], positional)] #[instrument]);
+
+    #[request_collapser(batch = async |_| vec![7], positional, partition_by = user)]
+    #[instrument(skip(password), fields(next = user.checked_add(1)))]
+    async fn named(Login { user, ref password }: Login) -> u64 {
+        user + password.len() as u64
+    }
+
+    let spans = Spans::default();
+    let _subscriber =
+        tracing::subscriber::set_default(tracing_subscriber::registry().with(spans.clone()));
+    let login = || Login {
+        user: 1,
+        password: "secret",
+    };
+    assert_eq!(plain(login(), "token", &(2, 3)).await, 3);
+    assert_eq!(above(login(), "token", &(2, 3)).await, 3);
+    assert_eq!(below(login(), "token", &(2, 3)).await, 7);
+    assert_eq!(named(login()).await, 7);
+    assert_eq!(
+        *spans.0.lock().unwrap(),
+        [
+            "plain user=1 a=2",
+            "above user=1 a=2",
+            "below user=1 a=2",
+            "named user=1 next=2"
+        ]
+    );
+}
+
 #[test]
 fn the_future_holds_one_body_and_no_batch() {
     async fn large<T: Default>() -> T {

@@ -128,6 +128,7 @@ impl<const N: u64> Source for Unit<N> {
 }
 
 #[request_collapser(batch = async |ids| answer_all(source.number(), &ids), context(source))]
+#[expect(unused_variables)]
 async fn from_dyn(source: &dyn Source, _id: u64) -> Answer {
     BODY
 }
@@ -169,6 +170,7 @@ async fn a_struct_and_its_first_field_are_different_objects() {
 #[tokio::test(start_paused = true)]
 async fn zero_sized_values_of_one_type_are_all_the_same() {
     #[request_collapser(batch = async |ids| answer_all(source.number(), &ids), context(source))]
+    #[expect(unused_variables)]
     async fn one(source: &Unit<5>, _id: u64) -> Answer {
         BODY
     }
@@ -183,6 +185,7 @@ async fn zero_sized_values_of_one_type_are_all_the_same() {
 #[tokio::test(start_paused = true)]
 async fn slices_that_start_together_differ_by_length() {
     #[request_collapser(batch = async |ids| answer_all(hosts.iter().sum(), &ids), context(hosts))]
+    #[expect(unused_variables)]
     async fn one(hosts: &[u64], _id: u64) -> Answer {
         BODY
     }
@@ -203,6 +206,7 @@ impl Source for Shard {
 #[tokio::test(start_paused = true)]
 async fn an_arc_is_compared_by_what_it_points_to() {
     #[request_collapser(batch = "many", context(source))]
+    #[expect(unused_variables)]
     async fn one(source: Arc<dyn Source>, _id: u64) -> Answer {
         BODY
     }
