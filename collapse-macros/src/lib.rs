@@ -18,32 +18,45 @@ use crate::validate::Plan;
 
 #[proc_macro_attribute]
 pub fn request_collapser(options: TokenStream, item: TokenStream) -> TokenStream {
-    rewrite(options, item, |options: &Options, function| {
-        Ok(expand::function(&Plan::new(options, function)?))
-    })
+    rewrite(
+        "request_collapser",
+        options,
+        item,
+        |options: &Options, function| Ok(expand::function(&Plan::new(options, function)?)),
+    )
 }
 
 /// For generated code only: the step of a rewrite that must follow the function's other macros.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn name_arguments(names: TokenStream, item: TokenStream) -> TokenStream {
-    let named = syn::parse(item).and_then(|item| expand::name_postponed(names.into(), item));
+    let item = Item::parse("name_arguments", item.into());
+    let named = item.and_then(|item| expand::name_postponed(names.into(), item));
     named.unwrap_or_else(Error::into_compile_error).into()
 }
 
 /// Beside any error the function is kept as written, so that its callers still compile.
 fn rewrite<O: Parse>(
+    attribute: &str,
+    options: TokenStream,
+    item: TokenStream,
+    expand: impl Fn(&O, &Function) -> Result<Tokens>,
+) -> TokenStream {
+    try_rewrite(attribute, options, item.clone(), expand)
+        .unwrap_or_else(|error| TokenStream::from_iter([error.into_compile_error().into(), item]))
+}
+
+fn try_rewrite<O: Parse>(
+    attribute: &str,
     options: TokenStream,
     written: TokenStream,
     expand: impl Fn(&O, &Function) -> Result<Tokens>,
-) -> TokenStream {
-    let parsed =
-        syn::parse(options).and_then(|options| Ok((options, syn::parse(written.clone())?)));
-    let (options, item): (O, Item) = match parsed {
-        Ok((_, item)) if is_cache_lookup(&item) => return written,
-        Ok(parsed) => parsed,
-        Err(error) => return TokenStream::from_iter([error.into_compile_error().into(), written]),
-    };
+) -> Result<TokenStream> {
+    let options: O = syn::parse(options)?;
+    let item = Item::parse(attribute, written.clone().into())?;
+    if is_cache_lookup(&item)? {
+        return Ok(written);
+    }
     let variants = item.variants().into_iter().map(|variant| {
         let (conditions, item) = (variant.conditions, variant.item);
         let function = Function::new(item.clone(), variant.removed);
@@ -55,5 +68,5 @@ fn rewrite<O: Parse>(
             }
         }
     });
-    variants.collect::<Tokens>().into()
+    Ok(variants.collect::<Tokens>().into())
 }

@@ -3,9 +3,9 @@
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
-use syn::{ExprClosure, ExprPath, ReturnType, parse_quote};
+use syn::{ExprClosure, ExprPath, ReturnType};
 
-use super::{bind, code, mention, rebind};
+use super::{code, rebind, unlinted};
 use crate::parse::{Batch, Parameter, Passing};
 use crate::validate::{Plan, Role};
 
@@ -50,13 +50,8 @@ impl Plan<'_> {
             || self.options.match_by.is_some();
         let keys = self.keys.iter().filter(|_| has_closure);
         let hide = |name: Ident| {
-            let (at, used) = (name.span(), mention(&name, None));
-            let hidden = bind(
-                at,
-                &parse_quote!(#name),
-                &code!(at=> __collapse::KeyIsNotInScope),
-            );
-            quote!(#hidden #used)
+            let pattern = unlinted(&name);
+            code!(name.span()=> let #pattern = __collapse::KeyIsNotInScope;)
         };
         keys.flat_map(|key| key.bindings()).map(hide).collect()
     }
@@ -84,8 +79,9 @@ impl Plan<'_> {
                 code!(at=> keys.via(#receiver).#path(#(#arguments),*))
             }
             _ => {
-                let arguments = receiver.into_iter().chain(arguments);
-                code!(at=> keys.via(#path)(#(#arguments),*))
+                let arguments: Vec<_> = receiver.into_iter().chain(arguments).collect();
+                let function = self.counted(at, code!(at=> keys.via(#path)), arguments.len());
+                code!(at=> (#function)(#(#arguments),*))
             }
         };
         code!(at=>
@@ -93,6 +89,17 @@ impl Plan<'_> {
             let taken = __collapse::Taken::NEW;
             let output = #call.await;
         )
+    }
+
+    /// Checks that `function` takes `count` arguments, where `key = id` may have been forgotten. A
+    /// method cannot be checked, since only a call finds one that is reached through `Deref`.
+    fn counted(&self, at: Span, function: TokenStream, count: usize) -> TokenStream {
+        const MOST_COUNTED: usize = 6;
+        if self.options.key.is_some() || self.keys.len() == 1 || count > MOST_COUNTED {
+            return function;
+        }
+        let arguments = vec![code!(at=> _); count];
+        code!(at=> __collapse::TakesArguments::<(#(#arguments,)*)>::check(#function).0)
     }
 
     /// `let output = { let ids = keys.to_vec(); CLOSURE_BODY.await };`

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::parse::{Parse, ParseStream};
+use syn::parse::{ParseStream, Parser};
 use syn::{Attribute, Error, FnArg, Ident, Result, Signature, Token, Visibility};
 
 use super::parameter::variables;
@@ -27,21 +27,26 @@ pub(crate) struct Variant {
     pub(crate) removed: Vec<Ident>,
 }
 
-impl Parse for Item {
-    fn parse(input: ParseStream<'_>) -> Result<Self> {
+impl Item {
+    /// `attribute` is the name of the macro, for errors.
+    pub(crate) fn parse(attribute: &str, tokens: TokenStream) -> Result<Self> {
+        (|input: ParseStream<'_>| Self::read(attribute, input)).parse2(tokens)
+    }
+
+    fn read(attribute: &str, input: ParseStream<'_>) -> Result<Self> {
         let attrs = input.call(Attribute::parse_outer)?;
         let vis = input.parse()?;
         let start = input.span();
         let sig: Signature = input
             .parse()
-            .map_err(|_| Error::new(start, "this attribute goes on an `async fn`"))?;
+            .map_err(|_| Error::new(start, format!("`#[{attribute}]` goes on an `async fn`")))?;
         if input.peek(Token![;]) {
             let message = "this function has no body to fall back to; put the attribute on its implementations";
             return Err(Error::new_spanned(&sig.ident, message));
         }
         let block = block(input.parse()?);
         let split = |body: ParseStream<'_>| Ok((Attribute::parse_inner(body)?, body.parse()?));
-        let (inner_attrs, statements) = syn::parse::Parser::parse2(split, block.stream())?;
+        let (inner_attrs, statements) = split.parse2(block.stream())?;
         Ok(Self {
             attrs,
             vis,
@@ -49,6 +54,20 @@ impl Parse for Item {
             inner_attrs,
             block: refilled(&block, statements),
         })
+    }
+
+    pub(crate) fn set_statements(&mut self, statements: TokenStream) {
+        self.block = refilled(&self.block, statements);
+    }
+
+    /// A macro cannot evaluate a `cfg`, so each variant is expanded and the compiler keeps one.
+    pub(crate) fn variants(self) -> Vec<Variant> {
+        let whole = Variant {
+            conditions: TokenStream::new(),
+            item: self,
+            removed: Vec::new(),
+        };
+        whole.split()
     }
 }
 
@@ -64,22 +83,6 @@ impl ToTokens for Item {
         let statements = block.stream();
         let block = refilled(block, quote!(#(#inner_attrs)* #statements));
         tokens.extend(quote!(#(#attrs)* #vis #sig #block));
-    }
-}
-
-impl Item {
-    pub(crate) fn set_statements(&mut self, statements: TokenStream) {
-        self.block = refilled(&self.block, statements);
-    }
-
-    /// A macro cannot evaluate a `cfg`, so each variant is expanded and the compiler keeps one.
-    pub(crate) fn variants(self) -> Vec<Variant> {
-        let whole = Variant {
-            conditions: TokenStream::new(),
-            item: self,
-            removed: Vec::new(),
-        };
-        whole.split()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tokens to syntax: the attribute's options, and the function under it.
 
+mod closure;
 mod function;
 mod item;
 mod neighbours;

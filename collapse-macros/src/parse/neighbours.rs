@@ -1,8 +1,9 @@
 //! What has to be known about other macros on the same function.
 
+use proc_macro2::Span;
 use quote::ToTokens;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Ident, Meta, Pat, PatType, Path, Token, Type};
+use syn::{Attribute, Error, Ident, Meta, Pat, PatType, Path, Result, Token, Type};
 
 use super::item::Item;
 use super::parameter::idents;
@@ -47,11 +48,22 @@ pub(crate) fn may_read(attr: &Attribute, variable: &Ident) -> bool {
     skips.is_empty() || others.into_iter().any(names)
 }
 
-/// The macros of the `cached` crate move the body to `NAME_no_cache`, and copy our attribute both
-/// to that and to the functions that consult the cache. Collapsing those would bypass the cache.
-pub(crate) fn is_cache_lookup(item: &Item) -> bool {
+/// The macros of the `cached` crate move the body to `NAME_no_cache`, and copy our attribute to the
+/// functions that consult the cache, where collapsing would bypass it. `#[cached]` also copies it to
+/// `NAME_no_cache`, so nothing is lost by leaving those alone. The others nest that function bare.
+pub(crate) fn is_cache_lookup(item: &Item) -> Result<bool> {
     let words = idents(item.block.stream());
-    words.iter().any(|word| word == "__cached_result")
+    let has = |name: &str| words.iter().any(|word| word == name);
+    let nests_body = words
+        .windows(2)
+        .any(|pair| pair[0] == "fn" && pair[1].to_string().ends_with("_no_cache"));
+    match has("__cached_result") {
+        true if nests_body && !has("request_collapser") => Err(Error::new(
+            Span::call_site(),
+            "here a batch would bypass the cache; put this attribute above the caching one",
+        )),
+        is_lookup => Ok(is_lookup),
+    }
 }
 
 /// async-graphql's `#[Object]` adds `_: &Context<'_>` to a resolver that does not take one. Nothing

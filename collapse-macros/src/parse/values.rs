@@ -4,6 +4,8 @@ use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprClosure, ExprLit, ExprPath, Ident, Lit, Path};
 
+use super::closure::inlinable;
+
 /// The value, or a description of what was expected.
 pub(super) type Converted<T> = Result<T, &'static str>;
 
@@ -50,7 +52,9 @@ pub(crate) fn ungrouped(expr: &Expr) -> &Expr {
 
 pub(super) fn batch(expr: &Expr) -> Converted<Batch> {
     match expr {
-        Expr::Closure(closure) if closure.inputs.len() == 1 => Ok(Batch::Closure(closure.clone())),
+        Expr::Closure(closure) if closure.inputs.len() == 1 => {
+            Ok(Batch::Closure(inlinable(closure)))
+        }
         _ => quotable_path(expr)
             .map(Batch::Named)
             .ok_or("a function's name or a closure `|keys| ..`"),
@@ -60,7 +64,7 @@ pub(super) fn batch(expr: &Expr) -> Converted<Batch> {
 pub(super) fn callback(expr: &Expr) -> Converted<Callback> {
     match expr {
         Expr::Closure(closure) if closure.inputs.len() == 1 && closure.asyncness.is_none() => {
-            Ok(Callback::Closure(closure.clone()))
+            Ok(Callback::Closure(inlinable(closure)))
         }
         Expr::Path(path) if path.qself.is_some() || path.path.get_ident().is_none() => {
             Ok(Callback::Named(path.clone()))
@@ -82,7 +86,7 @@ pub(super) fn function(expr: &Expr) -> Converted<Callback> {
 fn deferred(expr: &Expr) -> Option<Expr> {
     match expr {
         Expr::Closure(closure) if closure.inputs.is_empty() && closure.asyncness.is_none() => {
-            Some((*closure.body).clone())
+            Some(*inlinable(closure).body)
         }
         _ => None,
     }

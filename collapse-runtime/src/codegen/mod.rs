@@ -19,6 +19,7 @@
 
 mod answers;
 mod arguments;
+mod arity;
 mod identity;
 mod key_errors;
 mod keys;
@@ -34,6 +35,7 @@ mod wait;
 pub use self::arguments::{
     BorrowingArgument, CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument,
 };
+pub use self::arity::TakesArguments;
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
 pub use self::key_errors::{NoKeyFails, SomeKeysFail};
 pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};

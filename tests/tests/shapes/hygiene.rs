@@ -42,6 +42,40 @@ async fn early_return_question_mark_and_mut_work_in_the_body() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_return_in_an_options_closure_leaves_only_that_closure() {
+    #[request_collapser(
+        batch = |ids| {
+            if ids.contains(&0) {
+                return ready(Err("zero"));
+            }
+            ready(Ok(vec!["1".to_owned(), "x".to_owned(), "20".to_owned()]))
+        },
+        row_key = |row| Some(row.parse::<u64>().ok()? % 9),
+        on_error = |error| -> Box<dyn std::fmt::Debug> {
+            if id == 0 {
+                return Box::new(*error);
+            }
+            Box::new(id)
+        },
+        on_missing = || -> Box<dyn std::fmt::Debug> {
+            if id == 3 {
+                return Box::new("three");
+            }
+            Box::new(())
+        },
+        crate = runtime
+    )]
+    async fn one(id: u64) -> Result<String, Box<dyn std::fmt::Debug>> {
+        Ok(format!("body {id}"))
+    }
+
+    let answered = format!("{:?}", tokio::join!(one(1), one(2), one(3)));
+    assert_eq!(answered, r#"(Ok("1"), Ok("20"), Err("three"))"#);
+    let rejected = format!("{:?}", tokio::join!(one(0), one(5)));
+    assert_eq!(rejected, r#"(Err("zero"), Err(5))"#);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_body_coerces_to_the_return_type() {
     #[request_collapser(batch = async |_| HashMap::<u64, &[u8]>::new(), crate = runtime)]
     #[forbid(unused_variables, unused_mut, unused_braces, unreachable_code)]

@@ -92,15 +92,15 @@ macro_rules! twice {
     };
 }
 
+twice!(plain, collapsed, [async fn] (
+    self, a: Guard, _b: Guard, (c, _): (Guard, Guard), _: Guard, f: Guard
+) -> u64 {
+    enter_body(&[&a, &self, &c, &f]).await;
+    0
+});
+
 #[tokio::test(start_paused = true)]
 async fn arguments_are_dropped_in_the_order_of_an_async_fn() {
-    twice!(plain, collapsed, [async fn] (
-        self, a: Guard, _b: Guard, (c, _): (Guard, Guard), _: Guard, f: Guard
-    ) -> u64 {
-        enter_body(&[&a, &self, &c, &f]).await;
-        0
-    });
-
     let pair = || (Guard('c'), Guard('d'));
     let [s, a, b, e, f] = ['s', 'a', 'b', 'e', 'f'].map(|name| move || Guard(name));
     let plain = drops(|| s().plain(a(), b(), pair(), e(), f())).await;
@@ -109,14 +109,14 @@ async fn arguments_are_dropped_in_the_order_of_an_async_fn() {
     assert_eq!(collapsed, plain);
 }
 
+twice!(plain_block, collapsed_block, [fn] (
+    a: Guard, b: Guard, _c: Guard, d: Guard
+) -> impl Future<Output = u64> {
+    async move { enter_body(&[&b, &a, &d]).map(|()| 0).await }
+});
+
 #[tokio::test(start_paused = true)]
 async fn arguments_are_dropped_in_the_order_of_a_written_async_block() {
-    twice!(plain_block, collapsed_block, [fn] (
-        a: Guard, b: Guard, _c: Guard, d: Guard
-    ) -> impl Future<Output = u64> {
-        async move { enter_body(&[&b, &a, &d]).map(|()| 0).await }
-    });
-
     let [a, b, c, d] = ['a', 'b', 'c', 'd'].map(|name| move || Guard(name));
     let plain = drops(|| Guard::plain_block(a(), b(), c(), d())).await;
     assert_eq!(plain, ["lbad"; 2]);

@@ -15,14 +15,16 @@ fn each_snapshot_is_one_error_in_the_users_file() {
     for case in paths.filter(|path| path.extension().is_some_and(|kind| kind == "rs")) {
         let snapshot = fs::read_to_string(case.with_extension("stderr")).unwrap();
         let errors = snapshot.lines().filter(|line| line.starts_with("error"));
-        // The compiler counts a call's arguments as well as checking the first.
-        let expected = if case.ends_with("tenant_taken_for_a_key.rs") {
-            2
-        } else {
-            1
-        };
-        assert_eq!(errors.count(), expected, "{case:?}");
-        for internal in ["$WORKSPACE", "$RUST", "$CARGO", "codegen::"] {
+        assert_eq!(errors.count(), 1, "{case:?}");
+        for internal in [
+            "$WORKSPACE",
+            "$RUST",
+            "$CARGO",
+            "codegen::",
+            "hidden::",
+            "__private",
+            "__collapse",
+        ] {
             assert!(!snapshot.contains(internal), "{case:?} shows {internal}");
         }
     }

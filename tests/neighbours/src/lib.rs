@@ -1,0 +1,29 @@
+//! The attribute beside other crates' macros. Those of `async-trait` and `tracing`, which are quick
+//! to build, are tested with the other shapes.
+
+#[cfg(test)]
+mod async_recursion;
+#[cfg(test)]
+mod cached;
+#[cfg(test)]
+mod graphql;
+#[cfg(test)]
+mod mockall;
+#[cfg(test)]
+mod support;
+
+/// This order would never cache, so it is refused. The other order works.
+///
+/// ```compile_fail
+/// #[cached::macros::concurrent_cached]
+/// #[collapse_runtime::request_collapser(batch = async |ids| ids, positional)]
+/// async fn one(id: u64) -> u64 { id }
+/// ```
+///
+/// ```
+/// #[collapse_runtime::request_collapser(batch = async |ids| ids, positional)]
+/// #[cached::macros::concurrent_cached]
+/// async fn one(id: u64) -> u64 { id }
+/// ```
+#[cfg(doctest)]
+struct ConcurrentCachedAbove;
