@@ -71,21 +71,19 @@ impl Function {
     }
 }
 
-/// The statements of an async block that gives `output`, so that `?` and coercions work in it.
+/// The end of an async block that gives `output`, so that `?` and coercions work in `block`.
+///
+/// As a match arm, `block` keeps its braces without their being linted as needless. And in
+/// every edition its last temporaries are dropped before the arguments that they may borrow.
 pub(super) fn typed_block(
     runtime: &TokenStream,
     output: &impl ToTokens,
     block: TokenStream,
 ) -> TokenStream {
-    // Braces that seem to be the user's would be linted as needless.
-    let block = block.into_iter().map(|mut token| {
-        token.set_span(Span::mixed_site().located_at(token.span()));
-        token
-    });
     code!(Span::call_site()=>
         if false {
             return #runtime::__private::never::<#output>();
         }
-        #(#block)*
+        match () { () => #block }
     )
 }

@@ -76,6 +76,18 @@ async fn a_return_in_an_options_closure_leaves_only_that_closure() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_last_expression_may_hold_a_guard_on_an_argument() {
+    use std::sync::{Arc, Mutex};
+
+    #[request_collapser(batch = |ids| evens(&ids), context(offset), crate = runtime)]
+    async fn one(offset: Arc<Mutex<u64>>, id: u64) -> u64 {
+        id + *offset.lock().expect("not poisoned")
+    }
+
+    assert_eq!(one(Arc::new(Mutex::new(10)), 1).await, 11);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_body_coerces_to_the_return_type() {
     #[request_collapser(batch = async |_| HashMap::<u64, &[u8]>::new(), crate = runtime)]
     #[forbid(unused_variables, unused_mut, unused_braces, unreachable_code)]
