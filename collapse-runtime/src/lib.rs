@@ -42,11 +42,14 @@
 #![warn(missing_docs, missing_debug_implementations)]
 
 mod codegen;
-mod collapser;
 mod config;
 mod erased;
 pub mod flusher;
+mod function;
+mod gather;
+mod limit;
 mod observe;
+mod read;
 mod registry;
 pub mod request;
 mod rt;

@@ -16,7 +16,9 @@ pub(crate) trait Function: Sync {
     /// Those in its attribute.
     fn written_settings(&self) -> &Settings;
     fn live_settings(&self) -> &LiveSettings;
-    fn add_stats_to(&self, stats: &mut FunctionStats);
+    /// Called with no lock held, after new values were stored in its live settings.
+    fn settings_changed(&'static self);
+    fn add_stats_to(&'static self, stats: &mut FunctionStats);
 }
 
 /// A Flusher, whatever its types.
@@ -157,6 +159,7 @@ pub(crate) fn reconfigure(change: impl FnOnce(&mut Config)) -> Result<(), Settin
         }
     }
     for (function, settings) in changed {
+        function.settings_changed();
         warn_of_cut_window(function.name(), &settings);
     }
     Ok(())

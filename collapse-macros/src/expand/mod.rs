@@ -12,7 +12,7 @@
 //!     let call = Call::join(SITE.function(OPTIONS), &[identity of self], id);
 //!     match call.wait(|keys| async { answers from self.fetch_many(keys).await }).await {
 //!         Answer(value) => value,
-//!         RunBody(run) => run.finish(async move { BODY }.await),
+//!         RunBody(run) => run.around(async move { BODY }).await,
 //!     }
 //! }
 //! ```
@@ -62,7 +62,7 @@ pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
             #shape
             #wait
         };
-        run.finish(#body.await)
+        run.around(#body).await
     );
     plan.function.with_body(&runtime, statements)
 }
@@ -106,6 +106,7 @@ impl Plan<'_> {
             settings: __collapse::Settings::new() #(#setters)*,
             share_in_flight: #share_in_flight,
             request_cache: #request_cache,
+            on_timeout: false,
         }.checked())
     }
 

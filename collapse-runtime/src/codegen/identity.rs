@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use foldhash::fast::FoldHasher;
 
-use crate::collapser::Erased;
-use crate::erased::{Compared, Part};
+use crate::erased::{Compared, Erased, Part};
 
 /// An address, with the length or vtable that goes with it. It is unique only while the object is
 /// borrowed, which is as long as a caller waits.

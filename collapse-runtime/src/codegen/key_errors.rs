@@ -1,6 +1,6 @@
 //! A result for each key: errors that the batch gives to single keys.
 
-use crate::collapser::{Erased, unerase};
+use crate::erased::{Erased, unerase};
 use crate::rt::Mutex;
 
 pub(super) type Copier<R> = fn(&R) -> R;

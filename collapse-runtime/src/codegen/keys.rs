@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::marker::PhantomData;
 
-use crate::collapser::{Sent, Slot, unerase};
+use crate::erased::unerase;
+use crate::read::{KeyIndex, Sent};
 
 pub struct Keys<K> {
     sent: Sent,
@@ -16,7 +17,7 @@ pub struct Keys<K> {
 impl<K: Clone + 'static> Keys<K> {
     pub(super) fn new(sent: Sent) -> Self {
         let all = unerase::<Vec<K>>(sent.list());
-        let copy = |slots: &[Slot]| {
+        let copy = |slots: &[KeyIndex]| {
             slots
                 .iter()
                 .map(|slot| all[*slot as usize].clone())

@@ -20,6 +20,7 @@
 mod answers;
 mod arguments;
 mod arity;
+mod body;
 mod identity;
 mod key_errors;
 mod keys;
@@ -27,6 +28,7 @@ mod matching;
 mod output;
 mod rows;
 mod shape;
+mod site;
 mod strays;
 mod table;
 mod tally;
@@ -45,10 +47,11 @@ pub use self::rows::{
     GroupOfRows, KeyOfRow, MapOfAnswers, Nullable, PositionalAnswers, RowOfAnswer,
 };
 pub use self::shape::{CollapsedValue, ResultOnMissing, ReturnType, ReturnsResult, never};
+pub use self::site::Site;
 pub use self::wait::{CurrentWaker, Step};
-pub use crate::collapser::{Options, Site};
 pub use crate::config::Settings;
 pub use crate::erased::Compared;
+pub use crate::function::Options;
 
 /// The traits behind the probes. Generated code imports them without naming them.
 pub mod probes {

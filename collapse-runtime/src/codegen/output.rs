@@ -7,7 +7,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::{Decoy, Unmet};
-use crate::collapser::{Cause, Erased, ONE_TYPE, Outcome, Report};
+use crate::erased::{Erased, ONE_TYPE};
+use crate::observe::Cause;
+use crate::read::{Outcome, Report};
 
 /// Probes the batch function's return value. The inherent method wins over the trait's.
 pub struct BatchOutput<T>(pub T);
@@ -72,7 +74,11 @@ impl<E, P> Fetched<E, P> {
 
     fn with_problem(outcome: Outcome, description: String) -> Self {
         let problem = Some(description);
-        Self::new(Report { outcome, problem })
+        Self::new(Report {
+            outcome,
+            problem,
+            answers_nobody: false,
+        })
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::collapser::{Cause, Erased, Slot};
+use crate::erased::Erased;
+use crate::observe::Cause;
+use crate::read::KeyIndex;
 
 /// What a key gets.
 #[derive(Clone, Copy)]
@@ -44,7 +46,7 @@ impl Index {
     }
 
     #[inline]
-    pub(super) fn get(&self, slot: Slot) -> Answer {
+    pub(super) fn get(&self, slot: KeyIndex) -> Answer {
         match self.slots.get(slot as usize) {
             Some(Some(answer)) => *answer,
             _ => self.when_absent,

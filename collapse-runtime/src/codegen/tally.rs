@@ -3,7 +3,9 @@
 use std::mem;
 
 use super::table::{Answer, Index};
-use crate::collapser::{Cause, Erased, Outcome, Report, Sent};
+use crate::erased::Erased;
+use crate::observe::Cause;
+use crate::read::{Outcome, Report, Sent};
 
 pub(super) struct Tally {
     /// `None` where a key was sent and has no row yet.
@@ -16,6 +18,7 @@ pub(super) struct Tally {
     /// The batch returned a key that may be the store's spelling of one that was asked for.
     pub(super) has_stray_key: bool,
     duplicates: usize,
+    answers_nobody: bool,
     /// How many positional values came and how many keys went, if they differ.
     miscount: Option<(usize, usize)>,
 }
@@ -37,6 +40,7 @@ impl Tally {
             on_missing: None,
             has_stray_key: false,
             duplicates: 0,
+            answers_nobody: false,
             miscount: None,
         }
     }
@@ -85,6 +89,13 @@ impl Tally {
             None if self.has_stray_key => Answer::MISSING,
             None => self.when_absent,
         };
+        let needs_body = |answer: &Option<Answer>| {
+            matches!(
+                answer.unwrap_or(when_absent),
+                Answer::FallBack(_) | Answer::NotSent
+            )
+        };
+        self.answers_nobody = self.slots.iter().all(needs_body);
         Index {
             slots: mem::take(&mut self.slots),
             when_absent,
@@ -98,6 +109,7 @@ impl Tally {
             return Report {
                 outcome: Outcome::Failed(Cause::Error),
                 problem: Some(problem),
+                answers_nobody: true,
             };
         }
         let extra = self.duplicates;
@@ -107,6 +119,7 @@ impl Tally {
         Report {
             outcome: Outcome::Answered(table),
             problem,
+            answers_nobody: self.answers_nobody,
         }
     }
 }

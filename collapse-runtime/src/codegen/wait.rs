@@ -6,13 +6,15 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
+use super::body::Body;
 use super::key_errors::PerKey;
 use super::keys::Keys;
 use super::output::{Fetched, Rejection};
 use super::shape::{Carries, Shape};
 use super::table::{Answer, Table, copier};
-use crate::collapser::{self, BodyRun, Cause, Fetch, Function, ONE_TYPE, Report, Sent, Turn};
-use crate::erased::Part;
+use crate::erased::{ONE_TYPE, Part};
+use crate::observe::Cause;
+use crate::read::{self, Fetch, Function, Report, Sent, Spawned, Turn};
 
 /// Never pends. With the waker in hand a call joins its batch in one synchronous step, so its
 /// future need not store the key or the scope.
@@ -28,7 +30,7 @@ impl Future for CurrentWaker {
 }
 
 /// A call that has joined its batch, and must be awaited at once.
-pub struct Call<K>(collapser::Call, PhantomData<fn() -> K>);
+pub struct Call<K>(read::Call, PhantomData<fn() -> K>);
 
 /// A method of the key, so that a mistake in the key hides the errors that follow from it.
 pub trait Join: Hash + Eq + Clone + Send + Sync + 'static {
@@ -39,7 +41,7 @@ pub trait Join: Hash + Eq + Clone + Send + Sync + 'static {
         waker: Waker,
     ) -> Call<Self> {
         Call(
-            collapser::Call::new(function, scope, self, waker),
+            read::Call::new(function, scope, self, 0, waker),
             PhantomData,
         )
     }
@@ -75,28 +77,10 @@ pub enum Step<R, V, E> {
     RunBody(Body<R, V>),
 }
 
-pub struct Body<R, V>(BodyRun, Shape<R, V>);
-
-impl<R, V> Shape<R, V> {
-    /// For a call that `when` keeps out of the batch.
-    pub fn run_directly(self) -> Body<R, V> {
-        Body(BodyRun::default(), self)
-    }
-}
-
-impl<R: Carries<V>, V: Clone + Send + Sync + 'static> Body<R, V> {
-    pub fn finish(self, output: R) -> R {
-        if let Some(found) = output.as_found() {
-            self.0.succeed(&copier(&found));
-        }
-        output
-    }
-}
-
 pub struct Wait<K, R, V, F, Fut> {
     /// Dropped first, so that a successor finds the batch's connection free.
     fetcher: Fetcher<K, F, Fut>,
-    call: collapser::Call,
+    call: read::Call,
     _shape: Shape<R, V>,
 }
 
@@ -122,7 +106,7 @@ where
 
 /// Apart from [`Wait`], so that functions with the same return type share one copy.
 fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection, P: PerKey<R>>(
-    call: &mut collapser::Call,
+    call: &mut read::Call,
     fetch: &mut dyn Fetch,
     cx: &mut Context<'_>,
 ) -> Poll<Step<R, V, E>> {
@@ -135,6 +119,7 @@ fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection, P: P
                 (&*shared, 0)
             }
             Turn::Rejected(error) => return Poll::Ready(Step::Error(E::unerase(error))),
+            Turn::TimedOut => unreachable!("only `on_timeout` asks for this"),
             Turn::RunBody(run) => return Poll::Ready(Step::RunBody(Body(run, Shape(PhantomData)))),
         };
         let Some(Table::<V> { index, values }) = table.downcast_ref() else {
@@ -170,8 +155,9 @@ where
     F: Fn(Keys<K>) -> Fut,
     Fut: Future<Output = Fetched<E, P>>,
 {
-    fn start(&mut self, keys: Sent) {
+    fn start(&mut self, keys: Sent) -> Option<Spawned> {
         self.running = Some(Box::pin((self.fetch)(Keys::new(keys))));
+        None
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Report> {

@@ -8,12 +8,13 @@ use super::values::Settings;
 
 pub(crate) const DEFAULT_MAX_WAIT_MS: u64 = 500;
 const DEFAULT_MAX_BATCH_SIZE: usize = 500;
-const DEFAULT_MAX_CONCURRENT_FALLBACKS: usize = 64;
 
 /// A year. Longer waits are cut to this, so that deadlines cannot overflow.
 const LONGEST_WAIT_MS: u64 = 365 * 24 * 60 * 60 * 1000;
 const ADAPTIVE: u64 = u64::MAX;
 const UNLIMITED: usize = usize::MAX;
+/// No valid limit is 0.
+const UNWRITTEN: usize = 0;
 
 /// The numbers that one batch lives by.
 #[derive(Clone, Copy, Debug)]
@@ -22,8 +23,8 @@ pub(crate) struct Limits {
     /// Less than `max_wait`. `None` is the adaptive period.
     pub(crate) window: Option<Duration>,
     pub(crate) max_batch_size: usize,
+    pub(crate) max_batch_weight: usize,
     pub(crate) max_concurrent_batches: Option<usize>,
-    pub(crate) max_concurrent_fallbacks: usize,
 }
 
 /// A reader may see a change half made. Any mix of old and new values gives valid [`Limits`].
@@ -33,6 +34,7 @@ pub(crate) struct LiveSettings {
     window_ms: AtomicU64,
     max_wait_ms: AtomicU64,
     max_batch_size: AtomicUsize,
+    max_batch_weight: AtomicUsize,
     max_concurrent_batches: AtomicUsize,
     max_concurrent_fallbacks: AtomicUsize,
 }
@@ -48,9 +50,8 @@ impl LiveSettings {
         let max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS);
         let size = settings.max_batch_size.unwrap_or(DEFAULT_MAX_BATCH_SIZE);
         let batches = settings.max_concurrent_batches.unwrap_or(UNLIMITED);
-        let fallbacks = settings
-            .max_concurrent_fallbacks
-            .unwrap_or(DEFAULT_MAX_CONCURRENT_FALLBACKS);
+        let fallbacks = settings.max_concurrent_fallbacks.unwrap_or(UNWRITTEN);
+        let weight = settings.max_batch_weight.unwrap_or(UNLIMITED);
         self.enabled
             .store(settings.enabled.unwrap_or(true), Relaxed);
         self.window_ms
@@ -58,12 +59,19 @@ impl LiveSettings {
         self.max_wait_ms
             .store(max_wait_ms.min(LONGEST_WAIT_MS), Relaxed);
         self.max_batch_size.store(size, Relaxed);
+        self.max_batch_weight.store(weight, Relaxed);
         self.max_concurrent_batches.store(batches, Relaxed);
         self.max_concurrent_fallbacks.store(fallbacks, Relaxed);
     }
 
     pub(crate) fn is_enabled(&self) -> bool {
         self.enabled.load(Relaxed)
+    }
+
+    /// `None` if the number follows the backend. It is not among a batch's [`Limits`], because a
+    /// new value must reach the callers that already queue.
+    pub(crate) fn max_concurrent_fallbacks(&self) -> Option<usize> {
+        Some(self.max_concurrent_fallbacks.load(Relaxed)).filter(|limit| *limit != UNWRITTEN)
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -76,9 +84,9 @@ impl LiveSettings {
             max_wait,
             window,
             max_batch_size: self.max_batch_size.load(Relaxed),
+            max_batch_weight: self.max_batch_weight.load(Relaxed),
             max_concurrent_batches: Some(self.max_concurrent_batches.load(Relaxed))
                 .filter(|limit| *limit != UNLIMITED),
-            max_concurrent_fallbacks: self.max_concurrent_fallbacks.load(Relaxed),
         }
     }
 }

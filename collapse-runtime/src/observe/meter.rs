@@ -43,6 +43,11 @@ impl Meter {
         contained(|| metrics::gauge!(series, "name" => self.name.clone()).increment(by));
     }
 
+    pub(crate) fn set_gauge(&self, series: &'static str, value: f64) {
+        #[cfg(feature = "metrics")]
+        contained(|| metrics::gauge!(series, "name" => self.name.clone()).set(value));
+    }
+
     pub(crate) fn record(&self, series: &'static str, value: f64) {
         #[cfg(feature = "metrics")]
         contained(|| metrics::histogram!(series, "name" => self.name.clone()).record(value));

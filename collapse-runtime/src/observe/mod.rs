@@ -8,6 +8,7 @@ mod meter;
 mod span;
 mod stats;
 mod telemetry;
+mod throttle;
 
 pub(crate) use self::contained::contained;
 pub(crate) use self::meter::Meter;

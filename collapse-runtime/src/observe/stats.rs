@@ -25,7 +25,7 @@ pub struct FunctionStats {
     pub calls: u64,
     /// Calls whose key another caller was already waiting for.
     pub merged_calls: u64,
-    /// Batches sent, not counting restarts.
+    /// Batches sent, not counting restarts and re-sent batches.
     pub batches: u64,
     /// Keys in those batches.
     pub keys: u64,
@@ -33,12 +33,22 @@ pub struct FunctionStats {
     pub failed_batches: u64,
     /// Times that a started batch was sent again, because its runner was dropped or stalled.
     pub restarts: u64,
+    /// Times that keys were sent again for callers with no fallback slot: each half of a failed
+    /// batch, and each batch that seemed hung or was abandoned.
+    pub resent_batches: u64,
+    /// Times that a failed batch, or a half of one, was cut in two.
+    pub split_batches: u64,
     /// Calls that their batch did not answer.
     pub fallbacks: Fallbacks,
     /// Calls answered by the request cache.
     pub cache_hits: u64,
     /// Calls waiting for a batch now, whether or not it has started.
     pub queue_depth: u64,
+    /// How many bodies may run at once now: `max_concurrent_fallbacks` if it is set, or else the
+    /// adaptive limit of the scope in which it last moved.
+    pub fallback_limit: u64,
+    /// Scopes in which batching is suspended now, because batches keep failing.
+    pub suspended_scopes: u64,
 }
 
 /// Calls that fell back, by cause. Callers that share one run of the body each count.
@@ -57,6 +67,8 @@ pub struct Fallbacks {
     pub missing: u64,
     /// The batch had two values for the key.
     pub duplicate: u64,
+    /// Batching was suspended.
+    pub suspended: u64,
 }
 
 impl Fallbacks {
@@ -66,7 +78,7 @@ impl Fallbacks {
         self.by_cause().iter().map(|(_, count)| count).sum()
     }
 
-    fn by_cause(&self) -> [(&'static str, u64); 6] {
+    fn by_cause(&self) -> [(&'static str, u64); 7] {
         [
             ("timeout", self.timeout),
             ("error", self.error),
@@ -74,6 +86,7 @@ impl Fallbacks {
             ("abandoned", self.abandoned),
             ("missing", self.missing),
             ("duplicate", self.duplicate),
+            ("suspended", self.suspended),
         ]
     }
 }
@@ -103,13 +116,27 @@ impl Display for FunctionStats {
             fallbacks,
             cache_hits,
             queue_depth,
+            resent_batches,
+            split_batches,
+            fallback_limit,
+            suspended_scopes,
         } = self;
         write!(
             f,
             "{name}: calls {calls} (merged {merged_calls}, cached {cache_hits}), \
              waiting {queue_depth}, batches {batches} (keys {keys}, failed {failed_batches}, \
              restarts {restarts}), {fallbacks}"
-        )
+        )?;
+        if fallbacks.total() > 0 {
+            write!(f, ", fallback limit {fallback_limit}")?;
+        }
+        if resent_batches + split_batches > 0 {
+            write!(f, ", re-sent {resent_batches}, split {split_batches}")?;
+        }
+        if *suspended_scopes > 0 {
+            write!(f, ", suspended scopes {suspended_scopes}")?;
+        }
+        Ok(())
     }
 }
 

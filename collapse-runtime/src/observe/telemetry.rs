@@ -1,13 +1,14 @@
 //! One annotated function's counters, series and logs.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::time::{Duration, Instant};
 
 use super::contained::contained;
 use super::meter::Meter;
 use super::span::{ContainedSpan, TARGET};
 use super::stats::FunctionStats;
+use super::throttle::Throttle;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Counter {
@@ -18,10 +19,12 @@ pub(crate) enum Counter {
     FailedBatches,
     Restarts,
     CacheHits,
+    ResentBatches,
+    SplitBatches,
 }
 
 /// Indexed by [`Counter`].
-const SERIES: [&str; 7] = [
+const SERIES: [&str; 9] = [
     "collapse_calls_total",
     "collapse_merged_calls_total",
     "collapse_batches_total",
@@ -29,7 +32,12 @@ const SERIES: [&str; 7] = [
     "collapse_failed_batches_total",
     "collapse_restarts_total",
     "collapse_cache_hits_total",
+    "collapse_resent_batches_total",
+    "collapse_split_batches_total",
 ];
+
+/// The series from here on, and the last cause, appear when they first move.
+const FIRST_UNANNOUNCED: usize = Counter::ResentBatches as usize;
 
 /// Why a caller falls back to the body.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,16 +50,19 @@ pub(crate) enum Cause {
     Missing,
     /// The batch gave two rows for the key.
     Duplicate,
+    /// Batching was suspended, so the call was in no batch that was sent.
+    Suspended,
 }
 
 /// Indexed by [`Cause`].
-const CAUSES: [&str; 6] = [
+const CAUSES: [&str; 7] = [
     "timeout",
     "error",
     "panic",
     "abandoned",
     "missing",
     "duplicate",
+    "suspended",
 ];
 
 const FALLBACKS: &str = "collapse_fallbacks_total";
@@ -62,23 +73,31 @@ const FALLBACKS: &str = "collapse_fallbacks_total";
 struct Totals {
     counters: [AtomicU64; SERIES.len()],
     fallbacks: [AtomicU64; CAUSES.len()],
+    suspended_scopes: AtomicI64,
 }
 
 pub(crate) struct Telemetry {
     meter: Meter,
     totals: Totals,
+    failure_lines: Throttle,
+    suspension_lines: Throttle,
 }
 
 impl Telemetry {
     pub(crate) fn new(name: &str) -> Self {
         let (meter, totals) = (Meter::new(name.into()), Totals::default());
-        for series in SERIES {
+        for series in &SERIES[..FIRST_UNANNOUNCED] {
             meter.count(series, 0);
         }
-        for cause in CAUSES {
+        for cause in &CAUSES[..Cause::Suspended as usize] {
             meter.count_by_cause(FALLBACKS, cause, 0);
         }
-        let telemetry = Self { meter, totals };
+        let telemetry = Self {
+            meter,
+            totals,
+            failure_lines: Throttle::default(),
+            suspension_lines: Throttle::default(),
+        };
         telemetry.move_queue_depth(0);
         telemetry
     }
@@ -120,9 +139,41 @@ impl Telemetry {
         self.meter.move_gauge("collapse_queue_depth", by as f64);
     }
 
-    pub(crate) fn log_failed_batch(&self, span: Option<&ContainedSpan>, cause: &str) {
+    pub(crate) fn set_fallback_limit(&self, limit: usize) {
+        self.meter
+            .set_gauge("collapse_fallback_limit", limit as f64);
+    }
+
+    pub(crate) fn move_suspended_scopes(&self, by: i64) {
+        self.totals.suspended_scopes.fetch_add(by, Relaxed);
+        self.meter
+            .move_gauge("collapse_suspended_scopes", by as f64);
+    }
+
+    /// Batching was suspended in a scope, or has resumed.
+    pub(crate) fn note_suspension(&self, is_suspended: bool, now: Instant) {
+        self.move_suspended_scopes(if is_suspended { 1 } else { -1 });
+        let Some(skipped) = self.suspension_lines.admit(now) else {
+            return;
+        };
+        let (name, skipped) = (self.name(), (skipped > 0).then_some(skipped));
+        contained(|| match is_suspended {
+            true => {
+                tracing::warn!(target: TARGET, name, skipped, "batching suspended: batches keep failing, so calls run the body")
+            }
+            false => tracing::info!(target: TARGET, name, skipped, "batching resumed"),
+        });
+    }
+
+    pub(crate) fn log_failed_batch(&self, span: Option<&ContainedSpan>, cause: &str, now: Instant) {
+        let Some(skipped) = self.failure_lines.admit(now) else {
+            return;
+        };
         let (span, name) = (span.and_then(ContainedSpan::id), self.name());
-        contained(|| tracing::warn!(target: TARGET, parent: span, name, cause, "batch failed"));
+        let skipped = (skipped > 0).then_some(skipped);
+        contained(
+            || tracing::warn!(target: TARGET, parent: span, name, cause, skipped, "batch failed"),
+        );
     }
 
     /// Tells the user of something to change. The caller sees to it that this is said only once.
@@ -140,6 +191,9 @@ impl Telemetry {
         stats.failed_batches += total(Counter::FailedBatches);
         stats.restarts += total(Counter::Restarts);
         stats.cache_hits += total(Counter::CacheHits);
+        stats.resent_batches += total(Counter::ResentBatches);
+        stats.split_batches += total(Counter::SplitBatches);
+        stats.suspended_scopes += self.totals.suspended_scopes.load(Relaxed).max(0) as u64;
         let fallbacks = |cause: Cause| self.totals.fallbacks[cause as usize].load(Relaxed);
         stats.fallbacks.timeout += fallbacks(Cause::Timeout);
         stats.fallbacks.error += fallbacks(Cause::Error);
@@ -147,5 +201,6 @@ impl Telemetry {
         stats.fallbacks.abandoned += fallbacks(Cause::Abandoned);
         stats.fallbacks.missing += fallbacks(Cause::Missing);
         stats.fallbacks.duplicate += fallbacks(Cause::Duplicate);
+        stats.fallbacks.suspended += fallbacks(Cause::Suspended);
     }
 }

@@ -3,7 +3,7 @@
 //! The time is chosen under the lock, but the timer is started outside it, because a timer may
 //! fire at once. So arming takes two steps: [`Alarm::advance_to`], then [`Alarm::install`].
 
-use tokio::time::Instant;
+use std::time::Instant;
 
 use super::provider::Timer;
 

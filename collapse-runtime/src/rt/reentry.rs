@@ -1,6 +1,7 @@
-//! Which batch futures this thread is inside.
+//! Which batch functions and bodies this thread is inside.
 //!
-//! A call from within its own function's batch would wait for that batch, so it runs the body.
+//! A call from within its own function's batch would wait for that batch, so it runs the body. A
+//! call from within a body of its own function would queue behind that body, so it needs no slot.
 
 use std::cell::RefCell;
 use std::ptr;
@@ -19,36 +20,49 @@ impl FunctionId {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Inside {
+    Batch(FunctionId),
+    /// A body that has a slot.
+    Body(FunctionId),
+}
+
 thread_local! {
     // The model checker's macro has no `const` form.
     #[allow(clippy::missing_const_for_thread_local)]
-    static POLLING: RefCell<Vec<FunctionId>> = RefCell::new(Vec::new());
+    static POLLING: RefCell<Vec<Inside>> = RefCell::new(Vec::new());
 }
 
-pub(crate) fn is_inside_batch_of(function: FunctionId) -> bool {
-    any_polling(|polling| polling == function)
+impl Inside {
+    pub(crate) fn holds(self) -> bool {
+        any_polling(|polling| polling == self)
+    }
+
+    /// Holds while `poll` runs.
+    pub(crate) fn during<R>(self, poll: impl FnOnce() -> R) -> R {
+        let _marked = self.mark();
+        poll()
+    }
+
+    /// Holds until the result is dropped, which must be within the same poll.
+    pub(crate) fn mark(self) -> Marked {
+        let _ = POLLING.try_with(|polling| polling.borrow_mut().push(self));
+        Marked(())
+    }
 }
 
 pub(crate) fn is_inside_a_batch() -> bool {
-    any_polling(|_| true)
+    any_polling(|polling| matches!(polling, Inside::Batch(_)))
 }
 
-fn any_polling(is_match: impl Fn(FunctionId) -> bool) -> bool {
+fn any_polling(is_match: impl Fn(Inside) -> bool) -> bool {
     let found = POLLING.try_with(|polling| polling.borrow().iter().copied().any(is_match));
     found.unwrap_or(false)
 }
 
-/// Marks the thread as inside a batch future until it is dropped.
-pub(crate) struct InsideBatch(());
+pub(crate) struct Marked(());
 
-impl InsideBatch {
-    pub(crate) fn of(function: FunctionId) -> Self {
-        let _ = POLLING.try_with(|polling| polling.borrow_mut().push(function));
-        Self(())
-    }
-}
-
-impl Drop for InsideBatch {
+impl Drop for Marked {
     fn drop(&mut self) {
         let _ = POLLING.try_with(|polling| polling.borrow_mut().pop());
     }

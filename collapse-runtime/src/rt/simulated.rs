@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
-use std::time::Duration;
-
-use tokio::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::lock::Mutex;
 
@@ -43,6 +41,19 @@ pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {
     cx.waker().wake_by_ref();
 }
 
+/// No model blocks its runtime.
+#[derive(Default)]
+pub(crate) struct Lookout {}
+
+impl Lookout {
+    pub(crate) fn finds_runtime_blocked(&mut self, _: &Waker) -> bool {
+        false
+    }
+}
+
+/// No model spawns a batch.
+pub(crate) enum Task {}
+
 pub(crate) type RuntimeId = u8;
 
 #[derive(Clone)]
@@ -61,9 +72,13 @@ impl Runtime {
         None
     }
 
-    /// At once, so that a probe also races a runner that is merely late.
+    /// At once, so that a stall check also races a runner that is merely late.
     pub(crate) fn after_ready_tasks(&self, action: impl FnOnce()) {
         action();
+    }
+
+    pub(crate) fn spawn(&self, _: impl Future<Output = ()> + Send + 'static) -> Task {
+        unreachable!("no model spawns a batch")
     }
 
     pub(crate) fn has_backlog(&self) -> bool {

@@ -4,20 +4,30 @@ use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use tokio::runtime::{EnterGuard, Handle};
+use tokio::task::AbortHandle;
 use tokio::task::coop::unconstrained;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::{Sleep, sleep_until};
 
+pub(crate) use super::blocked::Lookout;
+use super::scheduler::{defer, is_task_waker};
 pub(crate) use tokio::runtime::Id as RuntimeId;
 
 pub(crate) fn now() -> Instant {
-    Instant::now()
+    tokio::time::Instant::now().into_std()
 }
 
 /// Wakes the caller once the scheduler has given other ready tasks a turn.
 pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {
-    let _pending = pin!(tokio::task::yield_now()).poll(cx);
+    if is_task_waker(cx.waker()) {
+        defer(cx.waker());
+    } else {
+        // This may be a foreign `block_on`, which keeps the scheduler from delivering a deferred
+        // wake. A `FuturesUnordered` puts the caller behind its other ready futures, as is wanted.
+        cx.waker().wake_by_ref();
+    }
 }
 
 #[derive(Clone)]
@@ -41,6 +51,10 @@ impl Runtime {
         }
     }
 
+    pub(crate) fn spawn(&self, future: impl Future<Output = ()> + Send + 'static) -> Task {
+        Task(self.0.spawn(future).abort_handle())
+    }
+
     /// Runs `action` behind the tasks that are ready on this worker.
     pub(crate) fn after_ready_tasks(&self, action: impl FnOnce() + Send + 'static) {
         let mut action = Some(action);
@@ -62,6 +76,15 @@ impl Runtime {
     }
 }
 
+/// A spawned future. Dropping this cancels it.
+pub(crate) struct Task(AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 /// Calls a waker at a set time, with no task behind it. Dropping it cancels it.
 pub(crate) struct Timer(Pin<Box<Sleep>>);
 
@@ -69,9 +92,9 @@ impl Timer {
     /// Gives `None` if `at` has passed or the runtime has shut down.
     pub(crate) fn start(at: Instant, waker: &Waker) -> Option<Self> {
         Handle::try_current().ok()?;
-        let mut sleep = Box::pin(sleep_until(at));
+        let mut sleep = Box::pin(sleep_until(at.into()));
         // After a shutdown `reset` marks the timer elapsed, where a poll would panic.
-        sleep.as_mut().reset(at);
+        sleep.as_mut().reset(at.into());
         if sleep.is_elapsed() {
             return None;
         }

@@ -5,9 +5,20 @@ use crate::backend::*;
 collapsed!(one_body, max_concurrent_fallbacks = 1);
 
 #[tokio::test(start_paused = true)]
-async fn sixty_four_bodies_run_at_a_time_by_default() {
+async fn by_default_sixty_four_bodies_start_and_more_follow_while_they_stay_quick() {
     let backend = Backend::new(&[Fail(0)], &[Succeed(10)]);
-    backend.join(get, 0..130).await;
+    backend.join(get, 0..500).await;
+    assert_eq!(
+        backend.bodies(),
+        [&[0; 64][..], &[10; 128], &[20; 308]].concat()
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_written_limit_does_not_move() {
+    collapsed!(fixed, max_concurrent_fallbacks = 64);
+    let backend = Backend::new(&[Fail(0)], &[Succeed(10)]);
+    backend.join(fixed, 0..130).await;
     assert_eq!(
         backend.bodies(),
         [&[0; 64][..], &[10; 64], &[20; 2]].concat()

@@ -77,7 +77,7 @@ async fn a_body_that_calls_itself_with_every_fallback_slot_taken_does_not_deadlo
         backend.call(with_parent, id)
     }
     let backend = Backend::new(&[Fail(0)], &[Succeed(1)]);
-    assert_eq!(backend.join(with_parent, [10, 20]).await, [Body(502); 2]);
-    assert_eq!(backend.bodies(), [500, 500, 501, 501]);
+    assert_eq!(backend.join(with_parent, [10, 20]).await, [Body(2); 2]);
+    assert_eq!(backend.bodies(), [0, 0, 1, 1]);
     backend.assert_nothing_left();
 }

@@ -31,48 +31,28 @@ macro_rules! named {
 }
 
 named! {
-    #[ignore = "pending"]
     slow_450_ms,
-    #[ignore = "pending"]
     slow_600_ms,
-    #[ignore = "pending"]
     slow_2_s,
     slow_batches_only,
-    #[ignore = "pending"]
     half_absent,
-    #[ignore = "pending"]
     half_absent_jitter,
-    #[ignore = "pending"]
     poisoned,
-    #[ignore = "pending"]
     always_fails,
-    #[ignore = "pending"]
     always_fails_jitter,
-    #[ignore = "pending"]
     always_hangs,
-    #[ignore = "pending"]
     always_hangs_small_pool,
-    #[ignore = "pending"]
     half_hang_up,
-    #[ignore = "pending"]
     neighbour_hangs,
-    #[ignore = "pending"]
     recovers_errors_100_ms,
-    #[ignore = "pending"]
     recovers_errors_5_s,
     recovers_errors_pool_of_4,
-    #[ignore = "pending"]
     recovers_hangs,
-    #[ignore = "pending"]
     recovers_slowness_heavy,
-    #[ignore = "pending"]
     recovers_slowness_light,
     recovers_slowness_big_pool,
-    #[ignore = "pending"]
     small_pool_380_ms,
-    #[ignore = "pending"]
     small_pool_600_ms,
-    #[ignore = "pending"]
     small_pool_poisoned,
     by_key_steady,
     by_key_stall,
@@ -87,19 +67,16 @@ fn sample(nth: u64) -> impl Iterator<Item = Case> {
 }
 
 #[test]
-#[ignore = "pending"]
 fn random_loads_that_direct_calls_cope_with_are_no_worse() {
     assert_all_pass(sample(0));
 }
 
 #[test]
-#[ignore = "pending"]
 fn random_saturated_backends_keep_their_throughput() {
     assert_all_pass(sample(1));
 }
 
 #[test]
-#[ignore = "pending"]
 fn random_faults_are_recovered_from() {
     assert_all_pass(sample(2));
 }

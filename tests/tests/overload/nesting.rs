@@ -19,7 +19,6 @@ where
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "pending"]
 async fn a_body_that_calls_its_own_function_does_not_queue_behind_itself() {
     #[request_collapser(batch = "find_nothing")]
     async fn root(tree: u32, depth: u32) -> u32 {
@@ -45,7 +44,6 @@ async fn a_body_that_calls_its_own_function_does_not_queue_behind_itself() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "pending"]
 async fn two_stages_that_together_outlast_the_wait_are_no_worse() {
     const STAGE: Duration = Duration::from_millis(260);
 

@@ -21,7 +21,6 @@ async fn find_nothing(_: &[u32]) -> Vec<(u32, (u32, Instant))> {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "pending"]
 async fn a_raised_limit_drains_the_queue_in_order() {
     // 64 slots serve 640 of the 1,000 calls a second, so about 720 wait when the limit is raised.
     let (start, mut calls) = (Instant::now(), Vec::new());

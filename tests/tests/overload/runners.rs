@@ -40,7 +40,6 @@ impl Backend {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "pending"]
 async fn callers_that_give_up_do_not_send_the_others_to_the_body() {
     const TASKS: u32 = 200;
     const CALLS_EACH: u32 = 100;
@@ -71,7 +70,6 @@ async fn callers_that_give_up_do_not_send_the_others_to_the_body() {
 }
 
 #[tokio::test(start_paused = true)]
-#[ignore = "pending"]
 async fn an_answer_that_came_while_the_thread_was_busy_is_used() {
     let backend = Arc::new(Backend::default());
     let call = |id| {

@@ -182,9 +182,9 @@ fn check_wait(backend: &Backend, options: Options, visit: &Visit, visits: &[&Vis
         .count()
         > 1;
     let (until, waits) = match (visit.reply, &backend.bodies_of(visit.number)[..]) {
-        (Some(Batch(at) | Stale(at)), _) => (at, 1),
-        // The line for a fallback slot has no deadline.
+        // The line for a fallback slot has no deadline, and a late batch runs on for those in it.
         _ if options == Options::Limited => return,
+        (Some(Batch(at) | Stale(at)), _) => (at, 1),
         (_, [(at, _)]) => (*at, 1 + u64::from(has_company)),
         _ => (visit.left, 2),
     };

@@ -1,0 +1,57 @@
+//! Running the function's own body.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::shape::{Carries, Shape};
+use super::table::copier;
+use crate::read::BodyRun;
+
+/// A call's leave to run the body.
+pub struct Body<R, V>(pub(super) BodyRun, pub(super) Shape<R, V>);
+
+impl<R, V> Shape<R, V> {
+    /// For a call that `when` keeps out of the batch.
+    pub fn run_directly(self) -> Body<R, V> {
+        Body(BodyRun::default(), self)
+    }
+}
+
+impl<R, V> Body<R, V> {
+    pub fn around<F: Future<Output = R>>(self, body: F) -> Running<F, R, V> {
+        Running { body, leave: self }
+    }
+}
+
+pin_project! {
+    /// Not an `async fn`, which would hold the body twice.
+    pub struct Running<F, R, V> {
+        #[pin]
+        body: F,
+        leave: Body<R, V>,
+    }
+}
+
+impl<F, R, V> Future for Running<F, R, V>
+where
+    F: Future<Output = R>,
+    R: Carries<V>,
+    V: Clone + Send + Sync + 'static,
+{
+    type Output = R;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
+        let this = self.project();
+        let marked = this.leave.0.mark_thread();
+        let output = ready!(this.body.poll(cx));
+        drop(marked);
+        let run = std::mem::take(&mut this.leave.0);
+        match output.as_found() {
+            Some(found) => run.succeed(&copier(&found)),
+            None => run.fail(),
+        }
+        Poll::Ready(output)
+    }
+}

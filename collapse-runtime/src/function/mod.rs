@@ -1,0 +1,103 @@
+//! All that one annotated function keeps between calls. `P` is its attribute's kind of partition.
+
+mod options;
+mod partitions;
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::SharedSeed;
+use foldhash::fast::SeedableRandomState;
+
+pub use self::options::Options;
+pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
+use crate::config::{LiveSettings, Settings};
+use crate::limit::{Gates, Monitors, Owner};
+use crate::observe::{FunctionStats, Telemetry};
+use crate::registry;
+
+pub struct Function<P> {
+    pub(crate) options: &'static Options,
+    pub(crate) settings: LiveSettings,
+    pub(crate) hasher: SeedableRandomState,
+    pub(crate) telemetry: Telemetry,
+    pub(crate) partitions: Partitions<P>,
+    /// For `max_concurrent_batches`.
+    pub(crate) batch_gates: Gates,
+    monitors: Monitors,
+    /// The last batch's size, so that the next one need not grow step by step.
+    size_hint: AtomicUsize,
+}
+
+impl<P> Function<P> {
+    pub(crate) fn new(name: &str, options: &'static Options) -> Self {
+        // Keys come from the network, so the seed comes from the operating system.
+        let seed = RandomState::new().hash_one(name);
+        Self {
+            options,
+            settings: LiveSettings::new(&options.settings),
+            hasher: SeedableRandomState::with_seed(seed, SharedSeed::global_random()),
+            telemetry: Telemetry::new(name),
+            partitions: Partitions::default(),
+            batch_gates: Gates::default(),
+            monitors: Monitors::default(),
+            size_hint: AtomicUsize::new(0),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.telemetry.name()
+    }
+
+    pub(crate) fn monitors(&'static self) -> Owner {
+        Owner {
+            monitors: &self.monitors,
+            settings: &self.settings,
+            telemetry: &self.telemetry,
+        }
+    }
+
+    pub(crate) fn give_size_hint(&self, keys: usize) {
+        self.size_hint.store(keys, Relaxed);
+    }
+
+    /// A hint serves one batch, or one large batch would inflate any number of small ones.
+    pub(crate) fn take_size_hint(&self) -> usize {
+        self.size_hint.swap(0, Relaxed)
+    }
+}
+
+impl<P: Partition> registry::Function for Function<P> {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn written_settings(&self) -> &Settings {
+        &self.options.settings
+    }
+
+    fn live_settings(&self) -> &LiveSettings {
+        &self.settings
+    }
+
+    fn settings_changed(&'static self) {
+        self.monitors().settings_changed();
+    }
+
+    fn add_stats_to(&'static self, stats: &mut FunctionStats) {
+        let limit = self.monitors().fallback_limit() as u64;
+        stats.fallback_limit = stats.fallback_limit.max(limit);
+        self.telemetry.add_to(stats);
+        for partition in self.partitions.to_vec() {
+            stats.queue_depth += partition.waiting() as u64;
+        }
+    }
+}
+
+impl<P> fmt::Debug for Function<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Function").field(&self.name()).finish()
+    }
+}

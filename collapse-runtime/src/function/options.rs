@@ -1,0 +1,25 @@
+//! The attribute's constant options.
+
+#![allow(missing_docs)]
+
+use crate::config::{DEFAULT_MAX_WAIT_MS, Settings};
+
+#[derive(Debug)]
+pub struct Options {
+    pub name: Option<&'static str>,
+    pub settings: Settings,
+    pub share_in_flight: bool,
+    pub request_cache: bool,
+    pub on_timeout: bool,
+}
+
+impl Options {
+    /// Evaluated in a `const`, so that invalid numbers fail the build.
+    #[track_caller]
+    pub const fn checked(self) -> Self {
+        if let Some(problem) = self.settings.problem(DEFAULT_MAX_WAIT_MS) {
+            panic!("{}", problem);
+        }
+        self
+    }
+}

@@ -1,0 +1,125 @@
+//! The map in which calls find each other. It holds a scope only while that scope has a batch.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use dashmap::DashMap;
+use foldhash::fast::{FixedState, SeedableRandomState};
+use smallvec::SmallVec;
+
+use crate::erased::{Part, StoredParts};
+use crate::rt::{Runtime, RuntimeId};
+
+/// A map that never held more partitions than this keeps its capacity.
+const SMALL: usize = 64;
+
+/// The batches of one function, runtime and scope.
+pub trait Partition: Send + Sync + 'static {
+    fn key(&self) -> &PartitionKey;
+    /// The calls that wait for a batch now.
+    fn waiting(&self) -> usize;
+}
+
+/// The runtime and the scope that a partition serves.
+#[expect(
+    missing_debug_implementations,
+    reason = "only generated code can name it"
+)]
+pub struct PartitionKey {
+    pub(crate) runtime: Runtime,
+    /// The hash of both.
+    pub(crate) fingerprint: u64,
+    /// Calls read this copy. The original shares a cache line with a count that they all write.
+    runtime_id: RuntimeId,
+    scope: StoredParts,
+}
+
+impl PartitionKey {
+    #[inline]
+    pub(crate) fn equals(&self, runtime: RuntimeId, scope: &[&dyn Part]) -> bool {
+        self.runtime_id == runtime && self.scope.equals(scope)
+    }
+}
+
+pub(crate) struct Partitions<P> {
+    /// Keyed by fingerprint, so that removing a partition runs none of the user's code.
+    map: DashMap<u64, SmallVec<[Arc<P>; 1]>, FixedState>,
+    len: AtomicUsize,
+    /// The greatest `len` since the map last shrank.
+    peak: AtomicUsize,
+}
+
+impl<P> Default for Partitions<P> {
+    fn default() -> Self {
+        Self {
+            map: DashMap::default(),
+            len: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
+        }
+    }
+}
+
+impl<P: Partition> Partitions<P> {
+    /// The partition may have retired. Then [`remove`](Self::remove) it and ask again.
+    /// `runtime` must be the current one.
+    pub(crate) fn find_or_insert(
+        &self,
+        hasher: &SeedableRandomState,
+        runtime: RuntimeId,
+        scope: &[&dyn Part],
+        new: impl FnOnce(PartitionKey) -> P,
+    ) -> Arc<P> {
+        let mut hasher = hasher.build_hasher();
+        runtime.hash(&mut hasher);
+        scope.iter().for_each(|part| part.hash_into(&mut hasher));
+        let fingerprint = hasher.finish();
+        let is_match = |partition: &&Arc<P>| partition.key().equals(runtime, scope);
+        let find = |bucket: &[Arc<P>]| bucket.iter().find(is_match).cloned();
+        if let Some(found) = self.map.get(&fingerprint).and_then(|bucket| find(&bucket)) {
+            return found;
+        }
+
+        let partition = Arc::new(new(PartitionKey {
+            runtime: Runtime::current().expect("the caller has found a runtime"),
+            fingerprint,
+            runtime_id: runtime,
+            scope: StoredParts::new(scope),
+        }));
+        let mut bucket = self.map.entry(fingerprint).or_default();
+        find(&bucket).unwrap_or_else(|| {
+            bucket.push(Arc::clone(&partition));
+            let len = self.len.fetch_add(1, Relaxed) + 1;
+            self.peak.fetch_max(len, Relaxed);
+            Arc::clone(&partition)
+        })
+    }
+
+    /// Does nothing if the partition has already been removed.
+    pub(crate) fn remove(&self, partition: &P) {
+        let mut was_present = false;
+        let fingerprint = partition.key().fingerprint;
+        self.map.remove_if_mut(&fingerprint, |_, bucket| {
+            let len = bucket.len();
+            bucket.retain(|other| !ptr::eq(&**other, partition));
+            was_present = bucket.len() < len;
+            bucket.is_empty()
+        });
+        if !was_present {
+            return;
+        }
+        let len = self.len.fetch_sub(1, Relaxed) - 1;
+        let peak = self.peak.load(Relaxed);
+        // Shrinking only after a fourfold fall keeps its cost constant for each partition.
+        if peak > SMALL && len < peak / 4 {
+            self.peak.store(len, Relaxed);
+            self.map.shrink_to_fit();
+        }
+    }
+
+    pub(crate) fn to_vec(&self) -> Vec<Arc<P>> {
+        self.map.iter().flat_map(|bucket| bucket.clone()).collect()
+    }
+}

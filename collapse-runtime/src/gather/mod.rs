@@ -1,0 +1,95 @@
+//! When a batch leaves, and how one is halved. Pure, and the same for reads and writes.
+
+use std::time::Duration;
+
+use crate::config::Limits;
+
+/// How long a batch that is due may keep yielding while callers keep joining.
+pub(crate) const MAX_YIELDING: Duration = Duration::from_millis(1);
+
+/// Whether a batch of this many keys and this weight must leave now.
+#[inline]
+pub(crate) fn is_full(limits: &Limits, keys: usize, weight: usize) -> bool {
+    keys >= limits.max_batch_size || weight >= limits.max_batch_weight
+}
+
+/// Whether a key that weighs `more` may join a batch that already has keys, of this `weight`.
+#[inline]
+pub(crate) fn has_room(limits: &Limits, weight: usize, more: usize) -> bool {
+    weight.saturating_add(more) <= limits.max_batch_weight
+}
+
+/// Where to cut `len` keys or items in two.
+pub(crate) fn midpoint(len: usize) -> usize {
+    len / 2
+}
+
+/// How busy a scope's backend is.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Load {
+    pub(crate) in_flight: usize,
+    /// What the scope's recent batches took.
+    pub(crate) batch_time: Option<Duration>,
+    /// Callers queue to run the body, so each batch more takes a connection from them.
+    pub(crate) is_crowded: bool,
+}
+
+impl Load {
+    /// How long a batch stays open. Zero means that it gathers only the callers that are ready.
+    pub(crate) fn period(&self, limits: &Limits) -> Duration {
+        match (limits.window, self.in_flight) {
+            (Some(window), _) => window,
+            (None, 0) => Duration::ZERO,
+            _ if self.is_crowded => self.longest_period(limits.max_wait),
+            // Doubling keeps the number in flight logarithmic in the backend's latency.
+            (None, in_flight) => Duration::from_millis(1 << (in_flight - 1).min(40))
+                .min(self.longest_period(limits.max_wait)),
+        }
+    }
+
+    pub(crate) fn note_batch_time(&mut self, took: Duration) {
+        self.batch_time = Some(self.batch_time.map_or(took, |mean| (mean * 3 + took) / 4));
+    }
+
+    fn longest_period(&self, max_wait: Duration) -> Duration {
+        match self.batch_time {
+            None => max_wait / 4,
+            // Leaves the batch the time to be answered before its deadline.
+            Some(took) if took < max_wait * 15 / 16 => {
+                ((max_wait - took) * 3 / 4).min(max_wait / 4)
+            }
+            // No batch is in time anyway. About six in flight fit into a small pool.
+            Some(took) => (took / 6).clamp(max_wait / 4, max_wait * 3 / 4),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{LiveSettings, Settings};
+
+    fn period_ms(in_flight: usize, batch_ms: Option<u64>) -> u128 {
+        let load = Load {
+            in_flight,
+            batch_time: batch_ms.map(Duration::from_millis),
+            is_crowded: false,
+        };
+        let limits = LiveSettings::new(&Settings::new()).limits();
+        load.period(&limits).as_millis()
+    }
+
+    #[test]
+    fn the_period_doubles_with_each_batch_in_flight() {
+        assert_eq!(
+            [0, 1, 2, 5, 20].map(|n| period_ms(n, None)),
+            [0, 1, 2, 16, 125]
+        );
+    }
+
+    #[test]
+    fn the_longest_period_follows_the_time_that_batches_take() {
+        let longest = [10, 420, 460, 600, 1200, 9000].map(|took| period_ms(20, Some(took)));
+        assert_eq!(longest, [125, 60, 30, 125, 200, 375]);
+    }
+}

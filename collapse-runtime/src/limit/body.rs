@@ -1,0 +1,131 @@
+//! One caller's way to a slot for its body.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Instant;
+
+use super::gate::{Gate, Place, Slot};
+use super::monitor::Monitor;
+use super::sizing::RoundId;
+
+/// Enough for a lone caller to run its body when its wait times out, and to keep bodies timed.
+const TRICKLE_LIMIT: usize = 2;
+
+/// Why a caller wants a slot, and on what terms.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Need {
+    /// Its batch is late, and may still answer it.
+    pub(crate) is_hedge: bool,
+    /// It takes a slot only if this many are free. Above 1, it does not queue.
+    pub(crate) room: usize,
+}
+
+impl Need {
+    /// That of a caller with no batch to wait for.
+    pub(crate) const PLAIN: Self = Self {
+        is_hedge: false,
+        room: 1,
+    };
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Which {
+    Written,
+    Adaptive,
+    Trickle,
+}
+
+pub(crate) struct BodyPlace {
+    monitor: Arc<Monitor>,
+    /// The gate is chosen afresh each time, since settings and health change while callers queue.
+    place: Option<(Which, Place)>,
+}
+
+impl BodyPlace {
+    pub(crate) fn new(monitor: Arc<Monitor>) -> Self {
+        let place = None;
+        Self { monitor, place }
+    }
+
+    /// Takes a slot, or has `waker` woken when one is free.
+    pub(crate) fn enter(&mut self, need: Need, waker: &Waker) -> Option<BodySlot> {
+        let monitor = &self.monitor;
+        let written = monitor.owner.settings.max_concurrent_fallbacks();
+        let (which, limit, lease) = monitor.update(|learnt, max_wait, now| {
+            let (health, lease) = (&learnt.health, learnt.health.lease(max_wait, now));
+            let is_wasteful = need.is_hedge && !health.hedging_pays(max_wait, now);
+            match written {
+                Some(limit) => (Which::Written, limit, max_wait),
+                None if is_wasteful => (Which::Trickle, TRICKLE_LIMIT, lease),
+                None => (Which::Adaptive, learnt.sizing.limit(), lease),
+            }
+        });
+        let kept = self.place.take().filter(|(old, _)| *old == which);
+        let new = || (which, gate(monitor, which).place());
+        let (_, place) = self.place.insert(kept.unwrap_or_else(new));
+        let slot = place.try_enter(limit, need.room, lease, (need.room == 1).then_some(waker));
+
+        // A refusal is news too: it may be what suspends batching.
+        monitor.update(|learnt, _, now| {
+            let slot = slot?;
+            learnt.health.body_began(now);
+            let is_sized = which == Which::Adaptive;
+            let round = is_sized.then(|| learnt.sizing.body_began(slot.in_use, now));
+            Some(BodySlot {
+                monitor: Arc::clone(monitor),
+                began: now,
+                round: round.flatten(),
+                is_ok: None,
+                _slot: slot,
+            })
+        })
+    }
+
+    /// Leaves the queue, and keeps the turn.
+    pub(crate) fn withdraw(&self) {
+        self.place.iter().for_each(|(_, place)| place.withdraw());
+    }
+}
+
+fn gate(monitor: &Monitor, which: Which) -> Arc<Gate> {
+    let written = || monitor.owner.monitors.written.gate(&monitor.runtime);
+    Arc::clone(match which {
+        Which::Written => monitor.written.get_or_init(written),
+        Which::Adaptive => &monitor.adaptive,
+        Which::Trickle => &monitor.trickle,
+    })
+}
+
+/// Held while a body runs. Dropping it tells the scope how that went, then frees the slot.
+pub(crate) struct BodySlot {
+    monitor: Arc<Monitor>,
+    began: Instant,
+    round: Option<RoundId>,
+    /// `None` until the body returns.
+    is_ok: Option<bool>,
+    _slot: Slot,
+}
+
+impl BodySlot {
+    pub(crate) fn body_returned(&mut self, is_ok: bool) {
+        self.is_ok = Some(is_ok);
+    }
+}
+
+impl Drop for BodySlot {
+    fn drop(&mut self) {
+        self.monitor.update(|learnt, max_wait, now| {
+            let took = now - self.began;
+            match self.is_ok {
+                Some(is_ok) => {
+                    learnt.health.body_returned(took, is_ok, now);
+                    learnt.sizing.body_ended(self.round, took, max_wait / 4);
+                }
+                None => {
+                    learnt.health.body_left();
+                    learnt.sizing.body_dropped(self.round);
+                }
+            }
+        });
+    }
+}

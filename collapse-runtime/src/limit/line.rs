@@ -1,0 +1,117 @@
+//! Who holds a gate's slots, and who waits for one.
+//!
+//! A semaphore would not do. It hands a slot to a waiter that may never be polled again, and a
+//! holder that hangs keeps it for ever. Here both the offer and the slot lapse.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+/// How long a free slot waits for the woken caller before the next in line is woken too.
+const OFFER: Duration = Duration::from_millis(1);
+
+/// Seniority: lower turns go first, however often they have been refused.
+pub(super) type Turn = u64;
+
+/// A slot in use: when it lapses, and a number that tells it from others that lapse then.
+pub(super) type Holder = (Instant, u64);
+
+#[derive(Default)]
+pub(super) struct Line {
+    pub(super) limit: usize,
+    numbers_given: u64,
+    holders: BTreeSet<Holder>,
+    /// Turns that were woken for a free slot. One whose offer lapses asks again when it is polled.
+    offers: BTreeSet<Turn>,
+    offers_lapse: Option<Instant>,
+    /// Not empty only while holders and offers fill the limit.
+    queue: BTreeMap<Turn, Waker>,
+}
+
+impl Line {
+    pub(super) fn next_number(&mut self) -> u64 {
+        self.numbers_given += 1;
+        self.numbers_given
+    }
+
+    pub(super) fn queue_len(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub(super) fn in_use(&self) -> usize {
+        self.holders.len()
+    }
+
+    /// Whether `slots` are free for `turn`, after those of its seniors. Juniors do not count, so a
+    /// caller that comes late for its offer takes one of theirs.
+    pub(super) fn has_room(&self, turn: Turn, slots: usize) -> bool {
+        let free = self.limit.saturating_sub(self.holders.len());
+        let Some(spare) = free.checked_sub(slots) else {
+            return false;
+        };
+        let queued_seniors = self.queue.range(..turn).map(|(turn, _)| turn);
+        let mut seniors = self.offers.range(..turn).chain(queued_seniors);
+        let is_uncontested = self.offers.len() + self.queue.len() <= spare;
+        is_uncontested
+            || (slots == 1 && self.offers.contains(&turn))
+            || seniors.nth(spare).is_none()
+    }
+
+    pub(super) fn enqueue(&mut self, turn: Turn, waker: Waker) {
+        self.queue.insert(turn, waker);
+    }
+
+    /// Gives back the waker, to drop outside the lock.
+    pub(super) fn withdraw(&mut self, turn: Turn) -> Option<Waker> {
+        self.offers.remove(&turn);
+        self.queue.remove(&turn)
+    }
+
+    pub(super) fn hold_until(&mut self, lapse: Instant) -> Holder {
+        let holder = (lapse, self.next_number());
+        self.holders.insert(holder);
+        holder
+    }
+
+    pub(super) fn release(&mut self, holder: &Holder) {
+        self.holders.remove(holder);
+    }
+
+    pub(super) fn expire(&mut self, now: Instant) {
+        while self.holders.first().is_some_and(|(lapse, _)| *lapse <= now) {
+            self.holders.pop_first();
+        }
+        if self.offers_lapse.is_some_and(|lapse| lapse <= now) {
+            self.offers.clear();
+        }
+    }
+
+    /// The callers to wake, one for each free slot.
+    pub(super) fn make_offers(&mut self, now: Instant) -> Vec<Waker> {
+        if self.offers.is_empty() {
+            self.offers_lapse = None;
+        }
+        let mut offered = Vec::new();
+        while self.holders.len() + self.offers.len() < self.limit {
+            let Some((turn, waker)) = self.queue.pop_first() else {
+                break;
+            };
+            self.offers.insert(turn);
+            self.offers_lapse.get_or_insert(now + OFFER);
+            offered.push(waker);
+        }
+        offered
+    }
+
+    /// All who queue, seniors first. They keep their places.
+    pub(super) fn queued(&self) -> Vec<Waker> {
+        self.queue.values().cloned().collect()
+    }
+
+    /// When a slot may come free though nobody gives one back.
+    pub(super) fn next_lapse(&self) -> Option<Instant> {
+        let first_holder = self.holders.first().map(|(lapse, _)| *lapse);
+        let first = first_holder.into_iter().chain(self.offers_lapse).min();
+        first.filter(|_| !self.queue.is_empty())
+    }
+}

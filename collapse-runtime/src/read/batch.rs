@@ -1,0 +1,68 @@
+//! The shared future: what the callers of one batch hold, and read without a lock.
+
+use std::sync::{Arc, OnceLock};
+
+use super::keys::KeySet;
+use super::machine::{BatchId, CallerId, Demand};
+use super::shared_run::SharedRuns;
+use crate::erased::Erased;
+use crate::limit::Place;
+use crate::observe::{BatchSpan, Cause};
+
+/// `P` is the partition, about which a batch need know nothing.
+pub(super) struct Batch<P> {
+    pub(super) partition: Arc<P>,
+    /// Names it in its partition only until `end` is set.
+    pub(super) id: BatchId,
+    /// Set when it stops taking new keys.
+    pub(super) sealed: OnceLock<Arc<Sealed>>,
+    /// Set once, under the partition's lock.
+    pub(super) end: OnceLock<End<P>>,
+    /// Its turn under `max_concurrent_batches`.
+    pub(super) place: OnceLock<Place>,
+    pub(super) span: BatchSpan,
+}
+
+/// What a batch shares with its halves. A key has the same index in all of them.
+pub(super) struct Sealed {
+    pub(super) keys: KeySet,
+    pub(super) runs: SharedRuns,
+}
+
+pub(super) enum End<P> {
+    /// One answer for each key, and how many callers each has.
+    Answered(Box<Erased>, Demand),
+    /// The batch's error, for `on_error`.
+    Rejected(Arc<Erased>),
+    /// Its callers go on in these halves. For each caller: which half, and its id there.
+    Split([Arc<Batch<P>>; 2], Vec<(u8, CallerId)>),
+    /// Every caller has left, or the runtime has shut down.
+    Unanswered,
+}
+
+/// What a call of the batch function came to.
+pub(crate) enum Outcome {
+    /// One answer for each key.
+    Answered(Box<Erased>),
+    /// The batch's error, for `on_error`.
+    Rejected(Arc<Erased>),
+    Failed(Cause),
+}
+
+impl<P> Batch<P> {
+    pub(super) fn new(partition: Arc<P>, id: BatchId) -> Arc<Self> {
+        Arc::new(Self {
+            partition,
+            id,
+            sealed: OnceLock::new(),
+            end: OnceLock::new(),
+            place: OnceLock::new(),
+            span: BatchSpan::default(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn sealed(&self) -> &Arc<Sealed> {
+        self.sealed.get().expect("the batch is sealed")
+    }
+}

@@ -1,0 +1,318 @@
+//! One call, from its start until it has an answer or must run the body.
+
+use std::hash::Hash;
+use std::mem;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use super::attempt::{self, Fetch};
+use super::batch::End;
+use super::fallback::{BodyRun, Fallback, Progress};
+use super::keys::KeyHash;
+use super::machine::{Arrival, KeyIndex, Release, Step};
+use super::partition::{Function, Newcomer};
+use super::seat::Seat;
+use crate::erased::{Compared, Erased, Part};
+use crate::limit::{BodyPlace, Need};
+use crate::observe::Cause;
+use crate::request::{self, CacheMiss, Lookup};
+use crate::rt::reentry::{self, FunctionId, Inside};
+use crate::rt::{self, Lookout, Runtime, RuntimeId};
+
+/// What a call has come to.
+pub(crate) enum Turn<'a> {
+    /// The batch's answers, and the index of this caller's key among them.
+    Answered(&'a Erased, KeyIndex),
+    /// A value from another caller's run of the body, or from the request cache.
+    Shared(Arc<Erased>),
+    /// For `on_error`.
+    Rejected(Arc<Erased>),
+    /// For `on_timeout`.
+    TimedOut,
+    RunBody(BodyRun),
+}
+
+pub(crate) struct Call {
+    stage: Stage,
+    cache_miss: Option<Box<CacheMiss>>,
+    /// Decided while joining, so that the first poll takes no lock.
+    arrival: Arrival,
+    lookout: Lookout,
+}
+
+/// A call passes through these from top to bottom, and skips those that it does not need.
+enum Stage {
+    /// It has a `Fallback` once it has been released and has found no slot.
+    InBatch(Seat, Option<Box<Fallback>>),
+    /// It has no batch any more, and waits for a slot or for another caller's run of the body.
+    FallingBack(Box<Fallback>),
+    Shared(Arc<Erased>),
+    TimedOut,
+    RunBody(BodyRun),
+}
+
+/// What a call in a batch does next.
+enum Next {
+    Sleep,
+    /// Read how the batch ended.
+    Collect,
+    Leave(Stage),
+}
+
+impl Call {
+    /// `waker` must be that of the poll in which this call is first polled.
+    pub(crate) fn new<K>(
+        function: &'static Function,
+        scope: &[&dyn Part],
+        key: K,
+        weight: usize,
+        waker: Waker,
+    ) -> Self
+    where
+        K: Hash + Eq + Clone + Send + Sync + 'static,
+    {
+        let mut call = Self {
+            stage: Stage::RunBody(BodyRun::default()),
+            cache_miss: None,
+            arrival: Arrival::Poll,
+            lookout: Lookout::default(),
+        };
+        if let Some(runtime) = call.route(function, scope, &Compared(&key)) {
+            let newcomer = Newcomer {
+                hash: KeyHash::of(&key, &function.hasher),
+                key: &mut Some(key),
+                weight,
+                waker: Some(waker),
+            };
+            call.join(function, runtime, scope, newcomer);
+        } else {
+            // Not left to the return: Rust leaks a return value if a local's `Drop` panics.
+            drop(key);
+        }
+        call
+    }
+
+    /// The runtime on which to join a batch, unless the call goes to the body or the cache has it.
+    fn route(
+        &mut self,
+        function: &'static Function,
+        scope: &[&dyn Part],
+        key: &dyn Part,
+    ) -> Option<RuntimeId> {
+        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
+            return None;
+        }
+        // A batch serves many requests, so it must not read its runner's cache.
+        if function.options.request_cache && !reentry::is_inside_a_batch() {
+            match request::look_up(&function.telemetry, &function.hasher, scope, key) {
+                Some(Lookup::Hit(value)) => {
+                    self.stage = Stage::Shared(value);
+                    return None;
+                }
+                Some(Lookup::Miss(miss)) => self.cache_miss = Some(miss),
+                None => {}
+            }
+        }
+        Runtime::current().map(|runtime| runtime.id())
+    }
+
+    fn join(
+        &mut self,
+        function: &'static Function,
+        runtime: RuntimeId,
+        scope: &[&dyn Part],
+        newcomer: Newcomer<'_>,
+    ) {
+        let (seat, arrival) = Seat::take(function, runtime, scope, newcomer);
+        (self.stage, self.arrival) = (Stage::InBatch(seat, None), arrival);
+    }
+
+    #[inline]
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<Turn<'_>> {
+        // Even if the batch has ended since the join, a wake is on its way.
+        let is_ready = match mem::replace(&mut self.arrival, Arrival::Poll) {
+            Arrival::Wait => false,
+            Arrival::Yield => {
+                rt::yield_to_scheduler(cx);
+                false
+            }
+            Arrival::Poll => self.is_answered() || self.advance(cx, fetch),
+        };
+        if !is_ready && !self.lookout.finds_runtime_blocked(cx.waker()) {
+            return Poll::Pending;
+        }
+        // A batch future that is still here was taken over, or will never be woken.
+        fetch.stop();
+        if !is_ready {
+            self.stage = Stage::RunBody(BodyRun::default());
+        }
+        Poll::Ready(match &mut self.stage {
+            Stage::InBatch(seat, _) => match seat.batch.end.get() {
+                Some(End::Answered(answers, _)) => Turn::Answered(&**answers, seat.key),
+                Some(End::Rejected(error)) => Turn::Rejected(Arc::clone(error)),
+                _ => unreachable!("only a reply keeps a caller in a batch that has ended"),
+            },
+            Stage::FallingBack(_) => unreachable!("a caller that is falling back is not ready"),
+            Stage::Shared(value) => Turn::Shared(Arc::clone(value)),
+            Stage::TimedOut => Turn::TimedOut,
+            Stage::RunBody(run) => Turn::RunBody(mem::take(run).caching(self.cache_miss.take())),
+        })
+    }
+
+    #[inline]
+    fn is_answered(&self) -> bool {
+        matches!(&self.stage, Stage::InBatch(seat, _) if matches!(seat.batch.end.get(), Some(End::Answered(..))))
+    }
+
+    /// Goes through the stages until it must wait. Whether it has come to a [`Turn`].
+    fn advance(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> bool {
+        loop {
+            let next = match &mut self.stage {
+                Stage::InBatch(seat, fallback) => match take_part(seat, fallback, cx, fetch) {
+                    Next::Sleep => return false,
+                    Next::Leave(next) => next,
+                    Next::Collect => match seat.batch.end.get() {
+                        Some(End::Unanswered) => {
+                            leave_for_body(seat, fallback, Cause::Timeout, false)
+                        }
+                        _ => return true,
+                    },
+                },
+                Stage::FallingBack(fallback) => match fallback.poll(Need::PLAIN, cx.waker()) {
+                    Progress::Refused | Progress::Following => return false,
+                    Progress::Shared(value) => Stage::Shared(value),
+                    Progress::RunBody(run) => Stage::RunBody(run),
+                },
+                Stage::Shared(_) | Stage::TimedOut | Stage::RunBody(_) => return true,
+            };
+            // Before the seat goes, so that a successor finds the batch's connection free.
+            fetch.stop();
+            self.stage = next;
+        }
+    }
+
+    /// The batch was answered, but has nothing for this caller.
+    pub(crate) fn fall_back(&mut self, cause: Cause) {
+        if let Stage::InBatch(seat, fallback) = &mut self.stage {
+            let end = seat.batch.end.get();
+            let has_company =
+                matches!(end, Some(End::Answered(_, demand)) if demand.callers(seat.key) > 1);
+            self.stage = leave_for_body(seat, fallback, cause, has_company);
+        }
+    }
+
+    /// Copies the answer only if the request cache wants it.
+    #[inline]
+    pub(crate) fn remember(&mut self, copy: &dyn Fn() -> Arc<Erased>) {
+        if let Some(cache_miss) = self.cache_miss.take() {
+            cache_miss.fill(copy());
+        }
+    }
+}
+
+/// Does what the batch asks of this caller, step by step.
+fn take_part(
+    seat: &mut Seat,
+    fallback: &mut Option<Box<Fallback>>,
+    cx: &mut Context<'_>,
+    fetch: &mut dyn Fetch,
+) -> Next {
+    let (mut known_step, mut slot) = (None, None);
+    loop {
+        if known_step.is_none() && seat.has_ended() {
+            return Next::Collect;
+        }
+        let Seat { batch, caller, .. } = &*seat;
+        let step = known_step.unwrap_or_else(|| batch.poll(*caller, cx.waker(), &mut slot.take()));
+        if matches!(step, Step::Wait | Step::NeedSlot(_) | Step::Start(..)) {
+            fetch.stop();
+        }
+        known_step = match step {
+            Step::Wait | Step::WaitAsRunner => return Next::Sleep,
+            Step::Yield => {
+                rt::yield_to_scheduler(cx);
+                return Next::Sleep;
+            }
+            Step::NeedSlot(limit) => {
+                slot = batch.take_slot(limit);
+                if slot.is_none() {
+                    return Next::Sleep;
+                }
+                None
+            }
+            Step::Start(attempt, subset) => attempt::start(batch, *caller, attempt, subset, fetch),
+            Step::Resume(attempt) => attempt::resume(batch, *caller, attempt, fetch),
+            Step::TryBody(release) => match try_body(seat, fallback, release, cx.waker()) {
+                Some(stage) => return Next::Leave(stage),
+                None => Some(batch.refused(*caller, release.need.room == 1, cx.waker())),
+            },
+            Step::Collect => None,
+        };
+    }
+}
+
+/// The stage that a released caller leaves its batch for, or `None` if it finds no slot.
+fn try_body(
+    seat: &Seat,
+    fallback: &mut Option<Box<Fallback>>,
+    release: Release,
+    waker: &Waker,
+) -> Option<Stage> {
+    let Release {
+        cause,
+        need,
+        has_company,
+    } = release;
+    let function = seat.batch.partition.function;
+    if is_for_on_timeout(function, cause) {
+        return Some(Stage::TimedOut);
+    }
+    let queued = fallback.get_or_insert_with(|| new_fallback(seat, cause, has_company));
+    let stage = match queued.poll(need, waker) {
+        Progress::Refused => return None,
+        Progress::Following => Stage::FallingBack(fallback.take()?),
+        Progress::Shared(value) => Stage::Shared(value),
+        Progress::RunBody(run) => Stage::RunBody(run),
+    };
+    function.telemetry.count_fallbacks(cause, 1);
+    Some(stage)
+}
+
+/// The stage after a batch that has ended with nothing for this caller. It keeps any place in line.
+fn leave_for_body(
+    seat: &Seat,
+    fallback: &mut Option<Box<Fallback>>,
+    cause: Cause,
+    has_company: bool,
+) -> Stage {
+    let function = seat.batch.partition.function;
+    if is_for_on_timeout(function, cause) {
+        return Stage::TimedOut;
+    }
+    function.telemetry.count_fallbacks(cause, 1);
+    Stage::FallingBack(
+        fallback
+            .take()
+            .unwrap_or_else(|| new_fallback(seat, cause, has_company)),
+    )
+}
+
+fn is_for_on_timeout(function: &Function, cause: Cause) -> bool {
+    function.options.on_timeout && matches!(cause, Cause::Timeout | Cause::Abandoned)
+}
+
+fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
+    let partition = &seat.batch.partition;
+    // Callers go on joining a withheld batch, and an earlier caller's run would be stale for them.
+    let sealed = seat
+        .batch
+        .sealed
+        .get()
+        .filter(|_| cause != Cause::Suspended);
+    Box::new(Fallback::new(
+        FunctionId::of(partition.function),
+        BodyPlace::new(Arc::clone(partition.monitor())),
+        sealed.and_then(|sealed| sealed.runs.of(seat.key, has_company)),
+        partition.function.settings.limits().max_wait,
+    ))
+}

@@ -1,0 +1,168 @@
+//! A caller that its batch has not answered: it runs the body, or shares another caller's run.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use super::shared_run::{RunState, SharedRun};
+use crate::erased::Erased;
+use crate::limit::{BodyPlace, BodySlot, Need};
+use crate::request::{CacheMiss, CacheReads};
+use crate::rt::reentry::{FunctionId, Inside, Marked};
+use crate::rt::{self, Timer};
+
+pub(super) struct Fallback {
+    function: FunctionId,
+    place: BodyPlace,
+    run: Option<Arc<SharedRun>>,
+    /// How long others wait for this caller's run.
+    max_wait: Duration,
+    patience: Patience,
+}
+
+/// With another caller's run.
+enum Patience {
+    Untried,
+    Timed(Timer),
+    Spent,
+}
+
+pub(super) enum Progress {
+    /// There is no slot.
+    Refused,
+    /// Another caller is running the body for this key.
+    Following,
+    Shared(Arc<Erased>),
+    RunBody(BodyRun),
+}
+
+impl Fallback {
+    pub(super) fn new(
+        function: FunctionId,
+        place: BodyPlace,
+        run: Option<Arc<SharedRun>>,
+        max_wait: Duration,
+    ) -> Self {
+        Self {
+            function,
+            place,
+            run,
+            max_wait,
+            patience: Patience::Untried,
+        }
+    }
+
+    /// A run is claimed only with a slot in hand, so that nobody follows a caller that still queues.
+    pub(super) fn poll(&mut self, need: Need, waker: &Waker) -> Progress {
+        loop {
+            let state = self.run.as_ref().map(|run| run.watch(waker));
+            match state {
+                Some(RunState::Succeeded(value)) => return Progress::Shared(value),
+                // A runner that others depend on cannot leave its batch to follow.
+                Some(RunState::Running { .. }) if need.room > 1 => return Progress::Refused,
+                Some(RunState::Running { patience_ends }) if self.waits(patience_ends, waker) => {
+                    self.place.withdraw();
+                    return Progress::Following;
+                }
+                _ => {}
+            }
+            // A call made by a body uses that body's slot, or it would queue behind its own parent.
+            let is_nested = Inside::Body(self.function).holds();
+            let slot = (!is_nested).then(|| self.place.enter(need, waker));
+            if let Some(None) = slot {
+                return Progress::Refused;
+            }
+            let lead = match (state, &self.run) {
+                (Some(RunState::Unclaimed), Some(run)) => {
+                    if !run.claim(rt::now() + self.max_wait) {
+                        continue;
+                    }
+                    let (run, reads) = (Arc::clone(run), CacheReads::from_now());
+                    Some(Lead { run, reads })
+                }
+                _ => None,
+            };
+            return Progress::RunBody(BodyRun(Some(Box::new(Duties {
+                lead,
+                slot: slot.flatten().map(|slot| (slot, self.function)),
+                cache_miss: None,
+            }))));
+        }
+    }
+
+    /// Whether it goes on waiting. It does not if there is no runtime left to time that.
+    fn waits(&mut self, until: Instant, waker: &Waker) -> bool {
+        self.patience = match &self.patience {
+            Patience::Spent => Patience::Spent,
+            Patience::Timed(timer) if timer.has_fired() => Patience::Spent,
+            _ => Timer::start(until, waker).map_or(Patience::Spent, Patience::Timed),
+        };
+        !matches!(self.patience, Patience::Spent)
+    }
+}
+
+/// What a caller holds while it runs the body. Boxed, because it is part of every call's future.
+#[derive(Default)]
+pub(crate) struct BodyRun(Option<Box<Duties>>);
+
+#[derive(Default)]
+struct Duties {
+    /// Dropped before the slot is freed, so that the next in line sees how the run ended.
+    lead: Option<Lead>,
+    slot: Option<(BodySlot, FunctionId)>,
+    cache_miss: Option<Box<CacheMiss>>,
+}
+
+impl BodyRun {
+    pub(super) fn caching(mut self, cache_miss: Option<Box<CacheMiss>>) -> Self {
+        if cache_miss.is_some() {
+            self.0.get_or_insert_default().cache_miss = cache_miss;
+        }
+        self
+    }
+
+    /// Hold the result during each poll of the body.
+    pub(crate) fn mark_thread(&self) -> Option<Marked> {
+        let (_, function) = self.0.as_ref()?.slot.as_ref()?;
+        Some(Inside::Body(*function).mark())
+    }
+
+    /// The body returned a value. It is copied only if other callers or the cache want it.
+    pub(crate) fn succeed(self, copy: &dyn Fn() -> Arc<Erased>) {
+        let Some(mut duties) = self.returned(true) else {
+            return;
+        };
+        // A value that may come from this request's cache must not reach another request.
+        if let Some(lead) = duties.lead.as_ref().filter(|lead| !lead.reads.any_hits()) {
+            lead.run.end(RunState::Succeeded(copy()));
+        }
+        if let Some(cache_miss) = duties.cache_miss.take() {
+            cache_miss.fill(copy());
+        }
+    }
+
+    /// The body returned an error.
+    pub(crate) fn fail(self) {
+        self.returned(false);
+    }
+
+    fn returned(self, is_ok: bool) -> Option<Box<Duties>> {
+        let mut duties = self.0?;
+        if let Some((slot, _)) = &mut duties.slot {
+            slot.body_returned(is_ok);
+        }
+        Some(duties)
+    }
+}
+
+/// Held by the caller whose run the others wait for. However that run ends, they are let go.
+struct Lead {
+    run: Arc<SharedRun>,
+    reads: CacheReads,
+}
+
+impl Drop for Lead {
+    fn drop(&mut self) {
+        self.run.end(RunState::Failed);
+    }
+}

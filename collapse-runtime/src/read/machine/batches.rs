@@ -1,0 +1,423 @@
+//! The events, and what batches have to do with each other.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use slab::Slab;
+
+use super::batch::{Batch, Moment};
+use super::callers::{CallerId, Callers, KeyIndex};
+use super::effect::{
+    Arrival, AttemptId, BatchId, Effect, Effects, Ended, Ending, Step, Suspicion, Trouble,
+};
+use crate::config::Limits;
+use crate::gather::Load;
+use crate::limit::{Admission, Conditions, Lesson};
+use crate::observe::Cause;
+
+pub(crate) struct Machine {
+    /// The one batch that takes new keys.
+    open: Option<BatchId>,
+    batches: Slab<Batch>,
+    /// The callers of all these batches.
+    waiting: usize,
+    /// What `waiting` was just after a batch last ended.
+    backlog: usize,
+    /// The batches in flight. That is the open one too, unless it is withheld.
+    in_flight: usize,
+    load: Load,
+    conditions: Conditions,
+    shares_in_flight: bool,
+}
+
+/// Joining. The partition calls these in the order in which they stand.
+impl Machine {
+    pub(crate) fn new(shares_in_flight: bool) -> Self {
+        Self {
+            open: None,
+            batches: Slab::with_capacity(1),
+            waiting: 0,
+            backlog: 0,
+            in_flight: 0,
+            load: Load::default(),
+            conditions: Conditions::default(),
+            shares_in_flight,
+        }
+    }
+
+    /// Whether a caller may merge with this key of a listed batch. One that nobody wanted may not
+    /// have been sent, so its answer would mean nothing.
+    pub(crate) fn is_wanted(&self, id: BatchId, key: KeyIndex) -> bool {
+        self.batches[id].callers.demand.callers(key) > 0
+    }
+
+    /// The open batch, if more `weight` can join it whatever the time. That spares most calls the clock.
+    #[inline]
+    pub(crate) fn attended_batch(&self, weight: usize) -> Option<BatchId> {
+        self.open.filter(|id| {
+            let batch = &self.batches[*id];
+            batch.is_attended() && batch.has_room(weight)
+        })
+    }
+
+    /// The open batch, if it suits a newcomer. One that does not is sealed.
+    pub(crate) fn suitable_batch(
+        &mut self,
+        weight: usize,
+        admission: Admission,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> Option<BatchId> {
+        let id = self.open?;
+        let batch = &self.batches[id];
+        let is_right_kind = match admission {
+            Admission::Send => !batch.is_withheld() && !batch.is_stale(now),
+            Admission::Withhold => batch.is_withheld(),
+            Admission::Probe { .. } => false,
+        };
+        if is_right_kind && batch.has_room(weight) {
+            return Some(id);
+        }
+        self.seal(id, effects);
+        self.change(id, now, effects, Batch::stop_gathering);
+        None
+    }
+
+    /// A caller must join it before any other event.
+    pub(crate) fn open(
+        &mut self,
+        limits: Limits,
+        admission: Admission,
+        capacity: usize,
+        now: Instant,
+    ) -> BatchId {
+        let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
+        let batch = Batch::new(id, limits, admission, callers, now);
+        self.in_flight += usize::from(batch.is_in_flight());
+        *self.open.insert(self.batches.insert(batch))
+    }
+
+    /// Gives the caller's id, and whether it must be [greeted](Self::greet). If not, it waits.
+    #[inline]
+    pub(crate) fn join(&mut self, id: BatchId, key: KeyIndex, weight: usize) -> (CallerId, bool) {
+        let batch = &mut self.batches[id];
+        let caller = batch.add(key, weight);
+        self.waiting += 1;
+        // Only the first and the second caller change what the timer must watch.
+        let is_routine = batch.callers.len() > 2 && batch.is_attended() && !batch.is_full();
+        (caller, !is_routine)
+    }
+
+    pub(crate) fn greet(
+        &mut self,
+        id: BatchId,
+        caller: CallerId,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> Arrival {
+        let is_open = self.open == Some(id);
+        let mut at = self.moment(now, effects);
+        let arrival = self.batches[id].greet(caller, is_open, &mut at);
+        let batch = &self.batches[id];
+        if is_open && batch.is_full() {
+            // Equal keys still merge with it while it waits for a slot.
+            let may_queue = batch.limits.max_concurrent_batches.is_some();
+            let is_listed = may_queue && !self.shares_in_flight && !batch.is_released();
+            self.seal(id, effects);
+            effects.extend(is_listed.then_some(Effect::List(id)));
+        }
+        // A caller that asks for a step at once has the alarm set then.
+        if arrival != Arrival::Poll {
+            self.set_alarm(id, now, effects);
+        }
+        arrival
+    }
+}
+
+/// Events about one batch, which must not have ended.
+impl Machine {
+    /// `has_slot`: the caller has just taken a slot under `max_concurrent_batches`.
+    pub(crate) fn poll(
+        &mut self,
+        id: BatchId,
+        caller: CallerId,
+        has_slot: bool,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> Step {
+        self.change(id, now, effects, |batch, at| {
+            batch.poll(caller, has_slot, at)
+        })
+    }
+
+    /// The caller found no slot for its body. It `is_queued` for one unless it needed more room.
+    pub(crate) fn refused(
+        &mut self,
+        id: BatchId,
+        caller: CallerId,
+        is_queued: bool,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> Step {
+        let step = self.change(id, now, effects, |batch, at| {
+            batch.refused(caller, is_queued, at)
+        });
+        match !self.conditions.is_suspended && self.split(id, now, effects) {
+            true => Step::Collect,
+            false => step,
+        }
+    }
+
+    /// The caller was dropped, or has gone to the body.
+    pub(crate) fn leave(
+        &mut self,
+        id: BatchId,
+        caller: CallerId,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        self.waiting -= 1;
+        let batch = &self.batches[id];
+        let is_last = batch.callers.len() == 1;
+        if is_last && batch.was_started() && batch.late_by(now).is_some() {
+            let calls = batch.tally.calls as usize;
+            effects.push(Effect::Learn(Lesson::Outrun { calls }));
+        }
+        self.change(id, now, effects, |batch, at| {
+            batch.callers.remove(caller);
+            if !is_last {
+                batch.hand_over(caller, at);
+            }
+        });
+    }
+
+    pub(crate) fn slot_offered(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
+        self.change(id, now, effects, Batch::slot_offered);
+    }
+
+    /// The batch future returned `Pending`.
+    pub(crate) fn pause(
+        &mut self,
+        id: BatchId,
+        runner: CallerId,
+        attempt: AttemptId,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> Step {
+        self.change(id, now, effects, |batch, at| {
+            batch.pause(runner, attempt, at)
+        })
+    }
+
+    /// The attempt was given a task of its own. Whether it is still wanted.
+    pub(crate) fn detach(
+        &mut self,
+        id: BatchId,
+        attempt: AttemptId,
+        now: Instant,
+        effects: &mut Effects,
+    ) -> bool {
+        self.change(id, now, effects, |batch, _| batch.detach(attempt))
+    }
+
+    pub(crate) fn backend_woke(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
+        let mut at = self.moment(now, effects);
+        self.batches[id].backend_woke(&mut at);
+    }
+
+    pub(crate) fn judge(
+        &mut self,
+        id: BatchId,
+        suspicion: Suspicion,
+        has_backlog: bool,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        self.change(id, now, effects, |batch, at| {
+            batch.judge(suspicion, has_backlog, at)
+        });
+    }
+
+    /// Any attempt's reply will do, since none began before a caller that is still waiting did.
+    pub(crate) fn replied(
+        &mut self,
+        id: BatchId,
+        answers_nobody: bool,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        let batch = &mut self.batches[id];
+        if let Some(took) = batch.running_for(now) {
+            self.load.note_batch_time(took);
+        }
+        let (calls, late_by) = (batch.callers.len(), batch.late_by(now));
+        effects.push(Effect::Learn(match answers_nobody {
+            true => Lesson::Failed { calls },
+            false => Lesson::Answered { late_by },
+        }));
+        let demand = mem::take(&mut batch.callers.demand);
+        self.end(id, Ending::Replied(demand), now, effects);
+    }
+
+    pub(crate) fn failed(
+        &mut self,
+        id: BatchId,
+        attempt: AttemptId,
+        cause: Cause,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        self.change(id, now, effects, |batch, at| batch.fail(attempt, cause, at));
+    }
+
+    pub(crate) fn alarm_rang(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
+        self.change(id, now, effects, Batch::check);
+    }
+
+    pub(crate) fn runtime_gone(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
+        let batch = &self.batches[id];
+        let (after, was_sent) = (batch.limits.max_wait, batch.was_started());
+        let is_news = !batch.is_released() && batch.callers.len() > 0;
+        effects
+            .extend(is_news.then_some(Effect::Report(id, Trouble::TimedOut { after, was_sent })));
+        self.end(id, Ending::Stranded, now, effects);
+    }
+}
+
+impl Machine {
+    pub(crate) fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// What the scope's health says now. This ends no batch.
+    pub(crate) fn set_conditions(
+        &mut self,
+        conditions: Conditions,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        let old = mem::replace(&mut self.conditions, conditions);
+        self.load.is_crowded = conditions.is_crowded;
+        if old.is_suspended != conditions.is_suspended {
+            for id in Vec::from_iter(self.batches.iter().map(|(id, _)| id)) {
+                self.change(id, now, effects, Batch::review);
+            }
+        }
+    }
+
+    /// Makes a transition of one batch, and then sees to all that can follow from any.
+    fn change<R>(
+        &mut self,
+        id: BatchId,
+        now: Instant,
+        effects: &mut Effects,
+        transition: impl FnOnce(&mut Batch, &mut Moment<'_>) -> R,
+    ) -> R {
+        let mut at = self.moment(now, effects);
+        let batch = &mut self.batches[id];
+        // Freshness: whoever calls after this gets a later query than any that has begun.
+        let shares_in_flight = self.shares_in_flight;
+        let takes_callers =
+            |batch: &Batch| !batch.is_released() && (shares_in_flight || !batch.was_started());
+        let (was_in_flight, took_callers) = (batch.is_in_flight(), takes_callers(batch));
+        let result = transition(batch, &mut at);
+
+        let (is_in_flight, takes_callers) = (batch.is_in_flight(), takes_callers(batch));
+        let is_unwanted = batch.callers.len() == 0 && !batch.outlives_its_callers();
+        if batch.was_started() || (took_callers && !takes_callers) {
+            self.seal(id, effects);
+        }
+        if took_callers && !takes_callers {
+            effects.push(Effect::Unlist(id));
+        }
+        self.in_flight = self.in_flight + usize::from(is_in_flight) - usize::from(was_in_flight);
+        if is_unwanted {
+            self.end(id, Ending::Unwanted, now, effects);
+        } else {
+            self.set_alarm(id, now, effects);
+            if was_in_flight && !is_in_flight {
+                self.shorten_period(now, effects);
+            }
+        }
+        result
+    }
+
+    /// Whether the batch had failed, and has now ended in favour of its halves.
+    fn split(&mut self, id: BatchId, now: Instant, effects: &mut Effects) -> bool {
+        let Some((callers, moves)) = self.batches[id].cut_in_two() else {
+            return false;
+        };
+        let halves = callers.map(|callers| {
+            self.waiting += callers.len();
+            let half = self.batches[id].half(self.batches.vacant_key(), callers, now);
+            self.batches.insert(half)
+        });
+        self.end(id, Ending::Split(halves, moves), now, effects);
+        for half in halves {
+            self.change(half, now, effects, Batch::review);
+        }
+        true
+    }
+
+    fn end(&mut self, id: BatchId, ending: Ending, now: Instant, effects: &mut Effects) {
+        if self.open.take_if(|open| *open == id).is_some() {
+            effects.push(Effect::Seal(id));
+        }
+        let mut batch = self.batches.remove(id);
+        batch.tally.stop_clock(now);
+        self.waiting -= batch.callers.len();
+        self.in_flight -= usize::from(batch.is_in_flight());
+        let old_backlog = mem::replace(&mut self.backlog, self.waiting);
+        let ended = Ended {
+            ending,
+            tally: batch.tally,
+            backlog_change: self.waiting as isize - old_backlog as isize,
+        };
+        effects.push(Effect::End(id, ended));
+        self.shorten_period(now, effects);
+    }
+
+    /// Does nothing to a batch that is not open.
+    fn seal(&mut self, id: BatchId, effects: &mut Effects) {
+        if self.open.take_if(|open| *open == id).is_some() {
+            effects.push(Effect::Seal(id));
+            let is_listed = self.shares_in_flight && !self.batches[id].is_released();
+            effects.extend(is_listed.then_some(Effect::List(id)));
+        }
+    }
+
+    /// One batch fewer is in flight, so the open one may be due.
+    fn shorten_period(&mut self, now: Instant, effects: &mut Effects) {
+        if let Some(open) = self.open {
+            self.change(open, now, effects, Batch::check_period);
+        }
+    }
+
+    fn set_alarm(&self, id: BatchId, now: Instant, effects: &mut Effects) {
+        let at = self.moment(now, effects);
+        let alarm = self.batches[id].next_alarm(self.open == Some(id), &at);
+        effects.extend(alarm.map(|alarm| Effect::SetAlarm(id, alarm)));
+    }
+
+    fn moment<'a>(&self, now: Instant, effects: &'a mut Effects) -> Moment<'a> {
+        let load = Load {
+            in_flight: self.in_flight.saturating_sub(1),
+            ..self.load
+        };
+        let period = |open: BatchId| load.period(&self.batches[open].limits);
+        Moment {
+            now,
+            period: self.open.map_or(Duration::ZERO, period),
+            query_time: load
+                .batch_time
+                .unwrap_or_default()
+                .max(self.conditions.body_time),
+            is_suspended: self.conditions.is_suspended,
+            effects,
+        }
+    }
+}

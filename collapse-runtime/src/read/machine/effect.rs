@@ -1,0 +1,151 @@
+//! What the machine says: to a caller that it is polling, and to the partition.
+
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use super::callers::{CallerId, Demand, KeyIndex};
+use crate::limit::{Lesson, Need};
+use crate::observe::Cause;
+
+/// Names a batch in its partition until it ends. Then the number is used again.
+pub(crate) type BatchId = usize;
+/// Counts a batch's attempts, so that one that was given up cannot speak for its successor.
+pub(crate) type AttemptId = u32;
+
+/// What a caller does right after joining.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Arrival {
+    Wait,
+    Yield,
+    /// Ask for a [`Step`] at once.
+    Poll,
+}
+
+/// What a caller that is being polled does next.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    /// Wait for a wake. Any batch future that the caller has is no longer wanted.
+    Wait,
+    /// Wait for a wake, and keep the batch future.
+    WaitAsRunner,
+    /// Let other ready callers go first, then ask again.
+    Yield,
+    /// Take a slot under this `max_concurrent_batches`, then ask again.
+    NeedSlot(usize),
+    /// Call the batch function, with all keys or with only these.
+    Start(AttemptId, Option<Box<[KeyIndex]>>),
+    /// Poll the batch future that this caller started.
+    Resume(AttemptId),
+    /// Leave for the body if there is a slot. If there is none, say so.
+    TryBody(Release),
+    /// The batch has ended.
+    Collect,
+}
+
+/// A caller's leave to run the body.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Release {
+    pub(crate) cause: Cause,
+    pub(crate) need: Need,
+    /// Another caller wants the same key.
+    pub(crate) has_company: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Effect {
+    Wake(BatchId, CallerId),
+    WakeAll(BatchId, WakeOrder),
+    /// The open batch takes no more keys.
+    Seal(BatchId),
+    /// Callers may still merge with the keys of this sealed batch.
+    List(BatchId),
+    Unlist(BatchId),
+    /// Give back the batch's slot under `max_concurrent_batches`, or its place in line for one.
+    FreeSlot(BatchId),
+    /// Cancel the batch's spawned attempt.
+    Cancel(BatchId),
+    /// Look at the batch again at this time, or sooner.
+    SetAlarm(BatchId, Instant),
+    /// Come back with this after the runtime's ready tasks have had a turn.
+    CheckStall(BatchId, Suspicion),
+    /// Count and log it.
+    Report(BatchId, Trouble),
+    Learn(Lesson),
+    End(BatchId, Ended),
+}
+
+pub(crate) type Effects = SmallVec<[Effect; 4]>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum WakeOrder {
+    /// This caller, then the rest as they came.
+    OldestAfter(Option<CallerId>),
+    /// The first to be polled will run the batch, and the oldest is the next to give up.
+    YoungestFirst,
+}
+
+/// A runner has left a wake from the backend unanswered since this time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Suspicion(pub(super) Instant);
+
+/// The first thing to go wrong with a batch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Trouble {
+    TimedOut {
+        after: Duration,
+        was_sent: bool,
+    },
+    Abandoned,
+    /// The attempt that saw the error or the panic logs it.
+    Failed,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Ended {
+    pub(crate) ending: Ending,
+    pub(crate) tally: Tally,
+    /// How many more callers wait in the partition now than when the last batch ended.
+    pub(crate) backlog_change: isize,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Ending {
+    /// The batch function's reply is for all callers.
+    Replied(Demand),
+    /// Every caller has left.
+    Unwanted,
+    /// The runtime has shut down, so nothing more can be waited for.
+    Stranded,
+    /// The callers go on in two new batches. For each old id: which half, and the id there.
+    Split([BatchId; 2], Vec<(u8, CallerId)>),
+}
+
+/// What a batch adds to its function's stats when it ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Tally {
+    pub(crate) calls: u64,
+    pub(crate) merged: u64,
+    pub(crate) restarts: u64,
+    pub(crate) resent: u64,
+    pub(crate) sent: Option<FirstSend>,
+    /// It has been counted as a failed batch.
+    pub(crate) is_reported: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct FirstSend {
+    pub(crate) keys: usize,
+    pub(crate) waited: Duration,
+    pub(crate) at: Instant,
+    /// Until it was answered, failed or was dropped, restarts included.
+    pub(crate) ran: Option<Duration>,
+}
+
+impl Tally {
+    pub(super) fn stop_clock(&mut self, now: Instant) {
+        if let Some(sent) = &mut self.sent {
+            sent.ran.get_or_insert(now - sent.at);
+        }
+    }
+}

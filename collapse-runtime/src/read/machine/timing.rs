@@ -1,0 +1,26 @@
+//! How long each wait lasts.
+
+use std::time::Duration;
+
+use crate::config::Limits;
+
+/// A woken caller that is being polled at all has come within this time.
+pub(super) const TIME_TO_COME: Duration = Duration::from_millis(2);
+
+/// A batch that has lost this many runners in a row is abandoned.
+pub(super) const MOST_LOST_RUNNERS: u8 = 3;
+
+/// The least patience for a spawned attempt that holds a slot. Its work may go on after it is
+/// cancelled, so taking it for hung by mistake would break `max_concurrent_batches`.
+pub(super) const PATIENCE_WITH_A_TASK: Duration = Duration::from_secs(5);
+
+/// How often a running batch checks that its runner answers the backend's wakes.
+pub(super) fn watch_interval(limits: &Limits) -> Duration {
+    (limits.max_wait / 8).clamp(Duration::from_millis(1), Duration::from_millis(15))
+}
+
+/// How long an attempt may run before it seems hung, where queries take `usual`, and after the
+/// batch's earlier attempts seemed hung `hangs` times.
+pub(super) fn patience(limits: &Limits, usual: Duration, hangs: u8) -> Duration {
+    (2 * limits.max_wait * 3u32.pow(hangs.min(5).into())).max(3 * usual)
+}

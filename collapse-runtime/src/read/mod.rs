@@ -1,0 +1,28 @@
+//! The engine behind `#[request_collapser]`. `docs/architecture.md` has the map and the glossary.
+//!
+//! Keys, scopes and values are type-erased here, so that this code is compiled once and not for
+//! every annotated function. [`crate::codegen`] puts the types back.
+
+mod attempt;
+mod batch;
+mod call;
+mod fallback;
+mod keys;
+mod ledger;
+mod listed_keys;
+mod machine;
+#[cfg(all(test, collapse_loom))]
+mod model;
+mod partition;
+mod recent;
+mod report;
+mod seat;
+mod shared_run;
+
+pub use self::attempt::Report;
+pub(crate) use self::attempt::{Fetch, Sent, Spawned};
+pub(crate) use self::batch::Outcome;
+pub(crate) use self::call::{Call, Turn};
+pub(crate) use self::fallback::BodyRun;
+pub(crate) use self::machine::KeyIndex;
+pub use self::partition::{Function, Partition};
