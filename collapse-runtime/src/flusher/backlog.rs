@@ -44,6 +44,13 @@ pub(super) struct News {
     pub(super) filled: usize,
 }
 
+/// The state of the oldest batch.
+pub(super) enum Oldest<T, O, E> {
+    Due(Waiting<T, O, E>, Trigger),
+    DueAt(Instant),
+    None,
+}
+
 impl<T, O, E> Waiting<T, O, E> {
     pub(super) fn ticket_of_last(&self) -> Ticket<O, E> {
         Ticket::new(&self.signal, self.items.len() - 1)
@@ -122,17 +129,15 @@ impl<T, O, E> Backlog<T, O, E> {
         len
     }
 
-    /// Takes the oldest batch if it is due. If not, gives the time at which it will be, if there is one.
-    pub(super) fn pop_due(
-        &mut self,
-        now: Instant,
-        closed: bool,
-    ) -> Result<(Waiting<T, O, E>, Trigger), Option<Instant>> {
+    /// Takes the oldest batch if it is due.
+    pub(super) fn pop_due(&mut self, now: Instant, closed: bool) -> Oldest<T, O, E> {
         if let Some(batch) = self.full.pop_front() {
             self.full_items -= batch.items.len();
-            return Ok((batch, Trigger::Size));
+            return Oldest::Due(batch, Trigger::Size);
         }
-        let batch = self.gathering.as_ref().ok_or(None)?;
+        let Some(batch) = self.gathering.take() else {
+            return Oldest::None;
+        };
         let deadline = batch.opened + self.limits.window;
         let trigger = if closed {
             Trigger::Shutdown
@@ -141,10 +146,11 @@ impl<T, O, E> Backlog<T, O, E> {
         } else if deadline <= now {
             Trigger::Time
         } else {
-            return Err(Some(deadline));
+            self.gathering = Some(batch);
+            return Oldest::DueAt(deadline);
         };
         self.likely_len = batch.items.len();
-        Ok((self.gathering.take().ok_or(None)?, trigger))
+        Oldest::Due(batch, trigger)
     }
 
     /// Moves the number of places towards `queue_capacity`, and returns how many permits the room is

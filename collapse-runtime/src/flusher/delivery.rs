@@ -17,11 +17,12 @@ use super::lane::Lane;
 use super::meter::Counter;
 use super::queue::{Attempt, Part};
 use super::recovery::{Recovery, Remedy};
+use super::shield::{Shield, describe};
 use crate::observe::contained;
-use crate::rt::unwind::{catch, catch_async};
+use crate::rt::unwind::catch_async;
 
 pub(super) struct Delivery<'a, T, O, E> {
-    pub(super) name: &'a str,
+    pub(super) shield: Shield<'a>,
     pub(super) lane: &'a Lane<T, O, E>,
     pub(super) recovery: &'a Recovery<T, O, E>,
 }
@@ -58,7 +59,7 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
             };
             let backoff = match self.call(&mut tried, &handle).await {
                 Ok((output, rejections)) if rejections.iter().all(Option::is_none) => {
-                    self.discard(tried.items);
+                    self.shield.discard(tried.items);
                     self.finish(Outcome::Shared(Fate::Handled(output)), tried.len);
                     None
                 }
@@ -106,8 +107,10 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
 
     /// Deals with items that failed together. Returns the back-off if they are to be retried.
     async fn recover(&self, mut tried: Tried<T>, failure: Failure<E>) -> Option<Duration> {
-        let (name, cause) = (self.name, describe(&failure));
-        let remedy = self.ask(|| self.recovery.remedy(&failure, tried.len));
+        let (name, cause) = (self.shield.name, describe(&failure));
+        let remedy = self
+            .shield
+            .ask(|| self.recovery.remedy(&failure, tried.len));
         let parked = match (remedy, tried.backoff) {
             (Some(Remedy::Split), _) => self.split(&mut tried).map(|()| {
                 contained(|| tracing::debug!(name, %cause, items = tried.len, "batch is halved"));
@@ -123,7 +126,7 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
         };
         match parked {
             Ok(backoff) => {
-                self.discard([failure]);
+                self.shield.discard([failure]);
                 backoff
             }
             Err(items) => {
@@ -168,21 +171,21 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
 
         let mut failures = fates.iter().filter_map(Fate::failure);
         if let Some(first) = failures.next() {
-            let (name, cause, items) = (self.name, describe(first), 1 + failures.count());
+            let (name, cause, items) = (self.shield.name, describe(first), 1 + failures.count());
             contained(|| tracing::error!(name, %cause, items, "items were rejected"));
         }
         for (item, fate) in items.into_iter().zip(&fates) {
             match fate.failure() {
                 Some(failure) => self.give_up(Vec::from_iter(item), failure.clone()).await,
-                None => self.discard(item),
+                None => self.shield.discard(item),
             }
         }
         let is_still_parked = |fate: &Fate<O, E>| matches!(fate, Fate::SentAgain(_));
         if !fates.iter().all(is_still_parked) {
             self.finish(Outcome::ByItem(fates), tried.len);
         }
-        self.discard(rejections);
-        self.discard([output]);
+        self.shield.discard(rejections);
+        self.shield.discard([output]);
         backoff
     }
 
@@ -196,7 +199,7 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
     ) -> Option<Duration> {
         let backoff = tried.backoff?;
         let is_passing =
-            |failure| self.ask(|| self.recovery.retries_rejected(failure)) == Some(true);
+            |failure| self.shield.ask(|| self.recovery.retries_rejected(failure)) == Some(true);
         let passing = (0..tried.len).filter(|&i| fates[i].failure().is_some_and(is_passing));
         let passing = Vec::from_iter(passing);
         let cause = describe(fates[*passing.first()?].failure()?);
@@ -223,17 +226,17 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
         for (index, &i) in passing.iter().enumerate() {
             fates[i] = Fate::SentAgain(Ticket::new(&signal, index));
         }
-        let (name, items) = (self.name, passing.len());
+        let (name, items) = (self.shield.name, passing.len());
         contained(|| tracing::warn!(name, %cause, items, ?backoff, "items will be retried"));
         Some(backoff)
     }
 
     async fn give_up(&self, items: Vec<T>, failure: Failure<E>) {
         let Some(on_failure) = &self.recovery.on_failure else {
-            return self.discard(items);
+            return self.shield.discard(items);
         };
         if let Err(message) = catch_async(async { on_failure(items, failure).await }).await {
-            self.log_panic("on_failure panicked", &message);
+            self.shield.log_panic("on_failure panicked", &message);
         }
     }
 
@@ -245,37 +248,6 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
                 self.lane.meter.count(counter, items);
             }
         }
-        self.contain(|| self.lane.finish(outcome));
+        self.shield.contain(|| self.lane.finish(outcome));
     }
-
-    /// Runs the user's predicates. If one panics, there is no answer, and the items fail.
-    fn ask<R>(&self, question: impl FnOnce() -> R) -> Option<R> {
-        let answer = catch(question);
-        answer
-            .map_err(|message| self.log_panic("a predicate on an error panicked", &message))
-            .ok()
-    }
-
-    /// One by one, since a second panic in dropping a `Vec` would abort the process.
-    fn discard(&self, values: impl IntoIterator) {
-        for value in values {
-            self.contain(|| drop(value));
-        }
-    }
-
-    /// Runs a step that drops a user's value, whose panic must not end the lane.
-    fn contain(&self, step: impl FnOnce()) {
-        if let Err(message) = catch(step) {
-            self.log_panic("a value panicked as it was dropped", &message);
-        }
-    }
-
-    fn log_panic(&self, what: &str, cause: &str) {
-        contained(|| tracing::error!(name = self.name, cause, "{what}"));
-    }
-}
-
-fn describe(failure: &impl Display) -> String {
-    catch(|| failure.to_string())
-        .unwrap_or_else(|message| format!("the error's `Display` panicked: {message}"))
 }

@@ -25,6 +25,7 @@ mod meter;
 mod model;
 mod queue;
 mod recovery;
+mod shield;
 mod worker;
 
 pub use batch::{Batch, Trigger};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::backlog::{Backlog, News, Waiting};
+use super::backlog::{Backlog, News, Oldest, Waiting};
 use super::ending::{Fate, Losses, Outcome, Signal};
 use super::limits::Retries;
 use super::{Failure, FlusherStats, PushError, Trigger};
@@ -124,10 +124,10 @@ impl<T, O, E> Queue<T, O, E> {
     /// Starts the oldest batch if it is due.
     pub(super) fn next(&mut self, now: Instant) -> Next<T> {
         let (batch, trigger) = match self.backlog.pop_due(now, self.closed) {
-            Ok(due) => due,
-            Err(Some(deadline)) => return Next::WaitUntil(deadline),
-            Err(None) if self.closed => return Next::Stop,
-            Err(None) => return Next::WaitForItems,
+            Oldest::Due(batch, trigger) => (batch, trigger),
+            Oldest::DueAt(deadline) => return Next::WaitUntil(deadline),
+            Oldest::None if self.closed => return Next::Stop,
+            Oldest::None => return Next::WaitForItems,
         };
         self.batches += 1;
         Next::Deliver(Due {

@@ -17,6 +17,7 @@ use super::lanes::Lanes;
 use super::meter::{Counter, Histogram};
 use super::queue::{Due, Next};
 use super::recovery::Recovery;
+use super::shield::Shield;
 use crate::observe::{ContainedSpan, contained};
 
 /// How long a crowded lane may go on without yielding. Were it to yield after one batch, the queue
@@ -96,7 +97,9 @@ where
         meter.record(Histogram::QueueWait, due.waited.as_secs_f64());
 
         let delivery = Delivery {
-            name: &self.lanes.name,
+            shield: Shield {
+                name: &self.lanes.name,
+            },
             lane: self.lane(),
             recovery: &self.recovery,
         };

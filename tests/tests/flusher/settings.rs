@@ -3,6 +3,7 @@
 use collapse_runtime::Trigger::{Size, Time};
 use collapse_runtime::settings::FlusherSettings;
 use futures::poll;
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
 
 use crate::backend::*;
@@ -124,4 +125,32 @@ async fn huge_values_mean_no_limit() {
     flusher.shutdown().await.unwrap();
 
     assert_eq!(backend.batches().len(), 3);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn producers_racing_changes_and_halving_lose_nothing() {
+    let backend = Backend::instant();
+    let builder = batches_of(4).name("raced").lanes(3).window(ms(0));
+    let flusher = backend.behind(builder.split_if(|_| true));
+    let mut producers = JoinSet::new();
+    for first in [0, 1000, 2000, 3000] {
+        let flusher = flusher.clone();
+        let with_bad = |item| [item].into_iter().chain((item % 50 == 0).then_some(FAILS));
+        let items = Vec::from_iter((first..first + 1000).flat_map(with_bad));
+        producers.spawn(async move { push_all(&flusher, items).await });
+    }
+    for capacity in [1, 9, 2, 30].into_iter().cycle() {
+        UNSET.queue_capacity(capacity).apply_to("raced").unwrap();
+        yield_now().await;
+        if flusher.stats().accepted == 4080 {
+            break;
+        }
+    }
+    producers.join_all().await;
+    assert_eq!(flusher.flush().await.unwrap_err().failed(), 80);
+    let mut written = backend.batches();
+    written.retain(|batch| !batch.contains(&FAILS));
+    let mut written = written.concat();
+    written.sort_unstable();
+    assert_eq!(written, Vec::from_iter(0..4000));
 }
