@@ -55,14 +55,16 @@ pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
     let (wait, body) = (plan.wait(&plan.join()), plan.original_body());
 
     // The inner block ends the imports, and frees the waiter's storage for the body to use.
+    // The `return` is for crates that turn on `clippy::implicit_return`.
     let statements = code!(Span::call_site()=>
+        let marker = ::core::marker::PhantomData;
         let run = {
             use #runtime::__private::{self as __collapse, probes::*};
             static __COLLAPSE_SITE: __collapse::Site = __collapse::Site::new();
             #shape
             #wait
         };
-        run.around(#body).await
+        return run.around(#runtime::__private::marked(marker, #body)).await;
     );
     plan.function.with_body(&runtime, statements)
 }

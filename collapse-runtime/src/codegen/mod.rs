@@ -21,6 +21,7 @@ mod answers;
 mod arguments;
 mod arity;
 mod body;
+mod depth;
 mod identity;
 mod key_errors;
 mod keys;
@@ -38,6 +39,7 @@ pub use self::arguments::{
     BorrowingArgument, CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument,
 };
 pub use self::arity::TakesArguments;
+pub use self::depth::marked;
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
 pub use self::key_errors::{NoKeyFails, SomeKeysFail};
 pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};

@@ -73,8 +73,11 @@ impl<P: Partition> Site<P> {
     }
 }
 
-/// The path of the function that a closure is in, without the erased lifetimes.
+/// The path of the function that a closure is in, as it was written: without the erased lifetimes,
+/// or the prefix with which bon's `#[builder]` renames a function.
 fn function_path(closure_name: &str) -> String {
     let path = closure_name.trim_end_matches("::{{closure}}");
-    path.replace("'_, ", "").replace("<'_>", "")
+    path.replace("'_, ", "")
+        .replace("<'_>", "")
+        .replace("::__orig_", "::")
 }

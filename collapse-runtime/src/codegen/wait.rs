@@ -61,6 +61,7 @@ impl<K> Call<K> {
             key: PhantomData,
         };
         Wait {
+            _batch: PhantomData,
             fetcher,
             call: self.0,
             _shape: shape,
@@ -78,6 +79,8 @@ pub enum Step<R, V, E> {
 }
 
 pub struct Wait<K, R, V, F, Fut> {
+    /// The first field, as a short path to the batch function's type: see `depth.rs`.
+    _batch: PhantomData<Fut>,
     /// Dropped first, so that a successor finds the batch's connection free.
     fetcher: Fetcher<K, F, Fut>,
     call: read::Call,

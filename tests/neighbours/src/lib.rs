@@ -4,6 +4,8 @@
 #[cfg(test)]
 mod async_recursion;
 #[cfg(test)]
+mod bon;
+#[cfg(test)]
 mod cached;
 #[cfg(test)]
 mod graphql;

@@ -7,6 +7,7 @@ mod functions;
 mod hygiene;
 mod key_errors;
 mod lints;
+mod nesting;
 mod options;
 mod parameters;
 mod reentrant;
