@@ -16,7 +16,7 @@ impl Plan<'_> {
             let add_key = with_result(
                 value,
                 &code!(name.span()=> key),
-                |at, form| code!(at=> __collapse::MatchedForm::add(&mut matches, keys.slot_at(position), #form)),
+                |at, form| code!(at=> __collapse::MatchedForm::add(&mut matches, keys.index_at(position), #form)),
             );
             add_rows = code!(name.span()=>
                 let mut matches = __collapse::Matches::default();
@@ -37,43 +37,43 @@ impl Plan<'_> {
     fn add_rows(&self, at: Span) -> TokenStream {
         let options = self.options;
         if let Some(Written { name, value }) = &options.row_key {
-            let slot = self.slot_of_row(value);
-            let add_row = code!(at=> __collapse::RowOfAnswer::add_to(&mut answers, slot, row));
-            code!(name.span()=> for row in rows { let slot = #slot; #add_row; })
+            let index = self.index_of_row(value);
+            let add_row = code!(at=> __collapse::RowOfAnswer::add_to(&mut answers, index, row));
+            code!(name.span()=> for row in rows { let index = #index; #add_row; })
         } else if let Some(Written { name, value }) = &options.group_by {
-            let slot = self.slot_of_row(value);
+            let index = self.index_of_row(value);
             code!(name.span()=>
                 let mut groups = answers.groups();
-                for row in rows { let slot = #slot; groups.add(slot, row); }
+                for row in rows { let index = #index; groups.add(index, row); }
                 __collapse::GroupOfRows::add_groups(groups, &mut answers);
             )
         } else if options.positional.is_some() {
             code!(at=> __collapse::PositionalAnswers::add_to(&mut answers, rows);)
-        } else if let Some(slot) = self.matched_slot() {
-            code!(at=> __collapse::MapOfAnswers::add_matched(&mut answers, rows, |key| #slot);)
+        } else if let Some(index) = self.matched_index() {
+            code!(at=> __collapse::MapOfAnswers::add_matched(&mut answers, rows, |key| #index);)
         } else {
             code!(at=> __collapse::MapOfAnswers::add_to(&mut answers, rows);)
         }
     }
 
-    /// The slot that `row` answers, if any.
-    fn slot_of_row(&self, key_of_row: &Callback) -> TokenStream {
+    /// The index that `row` answers, if any.
+    fn index_of_row(&self, key_of_row: &Callback) -> TokenStream {
         let row = code!(key_of_row.span()=> &row);
-        with_result(key_of_row, &row, |at, key| match self.matched_slot() {
-            Some(slot) => {
-                code!(at=> __collapse::KeyOfRow::key(&answers, #key).and_then(|key| #slot))
+        with_result(key_of_row, &row, |at, key| match self.matched_index() {
+            Some(index) => {
+                code!(at=> __collapse::KeyOfRow::key(&answers, #key).and_then(|key| #index))
             }
-            None => code!(at=> __collapse::KeyOfRow::slot_in(&mut answers, #key)),
+            None => code!(at=> __collapse::KeyOfRow::index_in(&mut answers, #key)),
         })
     }
 
-    /// Under `match_by`, the slot that the returned `key` matches, if any.
-    fn matched_slot(&self) -> Option<TokenStream> {
+    /// Under `match_by`, the index that the returned `key` matches, if any.
+    fn matched_index(&self) -> Option<TokenStream> {
         let Written { name, value } = self.options.match_by.as_ref()?;
         Some(with_result(
             value,
             &code!(name.span()=> key),
-            |at, form| code!(at=> __collapse::MatchedForm::slot_in(&matches, #form)),
+            |at, form| code!(at=> __collapse::MatchedForm::index_in(&matches, #form)),
         ))
     }
 

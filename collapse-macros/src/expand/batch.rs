@@ -1,16 +1,34 @@
 //! The closure that calls the batch function.
 
-use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::spanned::Spanned;
 use syn::{ExprClosure, ExprPath, ReturnType};
 
+use super::owned::{replace_self, this};
 use super::{code, rebind, unlinted};
 use crate::parse::{Batch, Parameter, Passing};
 use crate::validate::{Plan, Role};
 
 impl Plan<'_> {
-    pub(super) fn fetch(&self) -> TokenStream {
+    /// The future that waits for `call`'s batch, and starts it if it is asked to.
+    pub(super) fn waiter(&self) -> TokenStream {
+        let (at, statements) = self.fetch();
+        if self.options.spawn.is_none() {
+            let fetch = code!(at=> |keys| async { #statements });
+            return code!(Span::call_site()=> call.wait(shape, #fetch));
+        }
+        let future = self.owned_copies().future(at, statements);
+        let fetch = code!(at=> |keys| {
+            #future
+            let future: __collapse::SendableFetch<_, _> = ::std::boxed::Box::pin(future);
+            future
+        });
+        code!(Span::call_site()=> call.wait_for_spawned(shape, #fetch))
+    }
+
+    /// The statements that fetch `keys`, and where errors about the batch function point.
+    fn fetch(&self) -> (Span, TokenStream) {
         let (at, call, keys) = match self.batch {
             Batch::Named(path) => {
                 let keys = code!(path.span()=> taken.settle().checked(&keys));
@@ -29,8 +47,8 @@ impl Plan<'_> {
             None => code!(at=> __collapse::Fetched::failed(#description)),
         };
         let (hidden_keys, answers) = (self.hidden_keys(), self.answers(at));
-        code!(at=> |keys| async {
-            // Moves the keys into the future, which borrows everything else.
+        let statements = code!(at=>
+            // Moves the keys into the future, which unless it is spawned borrows everything else.
             let keys = keys;
             #hidden_keys
             #call
@@ -39,7 +57,8 @@ impl Plan<'_> {
                 ::core::result::Result::Ok(rows) => { #answers }
                 ::core::result::Result::Err(error) => #failure,
             }
-        })
+        );
+        (at, statements)
     }
 
     /// Keeps the user's closures from using the key of whichever caller runs the batch.
@@ -110,9 +129,9 @@ impl Plan<'_> {
         let mut copies = self.copies_for(&body);
         if let Some((receiver, Passing::Value)) = self.receiver {
             let copy = pass(&receiver.self_token, Passing::Value);
-            let this = Ident::new("this", Span::mixed_site());
+            let this = this();
             copies.extend(code!(at=> let #this = #copy;));
-            body = replace_self(body, &this);
+            body = replace_self(body);
         }
         let future = match (closure.asyncness, &closure.output) {
             (None, _) => body,
@@ -150,24 +169,4 @@ fn pass(argument: &(impl ToTokens + Spanned), passing: Passing) -> TokenStream {
         Passing::Value => code!(argument.span()=> __collapse::SharedArgument::share(&#argument)),
         _ => quote!(#argument),
     }
-}
-
-/// `self` cannot be rebound, so code that gets a copy of it must call it something else.
-fn replace_self(tokens: TokenStream, this: &Ident) -> TokenStream {
-    let mut tokens = tokens.into_iter().peekable();
-    let mut replaced = TokenStream::new();
-    while let Some(token) = tokens.next() {
-        let starts_path =
-            matches!(tokens.peek(), Some(TokenTree::Punct(next)) if next.as_char() == ':');
-        replaced.extend([match token {
-            TokenTree::Ident(word) if word == "self" && !starts_path => this.clone().into(),
-            TokenTree::Group(old) => {
-                let mut group = Group::new(old.delimiter(), replace_self(old.stream(), this));
-                group.set_span(old.span());
-                group.into()
-            }
-            other => other,
-        }]);
-    }
-    replaced
 }

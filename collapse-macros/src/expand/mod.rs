@@ -23,6 +23,7 @@
 mod answers;
 mod batch;
 mod body;
+mod owned;
 mod patterns;
 mod scope;
 mod steps;
@@ -34,7 +35,7 @@ use syn::{Expr, Ident, Pat};
 
 pub(crate) use self::patterns::name_postponed;
 use self::patterns::unlinted;
-use crate::parse::{Callback, Parameter, Passing, Written, borrows, is_marked_unused, referent};
+use crate::parse::{Callback, Parameter, Passing, Written, is_marked_unused};
 use crate::validate::Plan;
 
 /// Generates code whose locals the user's code cannot see, and whose errors point at `$at`.
@@ -79,18 +80,18 @@ impl Plan<'_> {
 
     fn join(&self) -> TokenStream {
         let (options, scope, key) = (self.constant_options(), self.scope_parts(), self.key());
-        let (clone_checks, fetch) = (self.clone_checks(), self.fetch());
-        let bindings = self.bindings_for(&scope);
+        let (clone_checks, waiter, weight) = (self.clone_checks(), self.waiter(), self.weight());
+        let bindings = self.bindings_for(&quote!(#scope #weight));
         code!(Span::call_site()=>
             let waker = __collapse::CurrentWaker.await;
             #clone_checks
             let call = {
                 #bindings
                 let function = __COLLAPSE_SITE.function(|| (), const { &#options });
-                let call = #key.collapser_join(function, #scope, waker);
+                let call = #key.collapser_join(function, #scope, #weight, waker);
                 call
             };
-            call.wait(shape, #fetch)
+            #waiter
         )
     }
 
@@ -103,13 +104,23 @@ impl Plan<'_> {
         let setters = options.numbers.iter().map(setter);
         let share_in_flight = options.share_in_flight.is_some();
         let request_cache = options.request_cache.is_some();
+        let on_timeout = options.on_timeout.is_some();
         quote!(__collapse::Options {
             name: #name,
             settings: __collapse::Settings::new() #(#setters)*,
             share_in_flight: #share_in_flight,
             request_cache: #request_cache,
-            on_timeout: false,
+            on_timeout: #on_timeout,
         }.checked())
+    }
+
+    fn weight(&self) -> TokenStream {
+        match &self.options.weight {
+            Some(Written { value, .. }) => {
+                code!(value.span()=> { let weight: ::core::primitive::usize = #value; weight })
+            }
+            None => quote!(0),
+        }
     }
 
     fn key(&self) -> TokenStream {
@@ -149,7 +160,7 @@ fn setter(Written { name, value }: &Written<Expr>) -> TokenStream {
 /// The argument in the form in which it is stored.
 fn owned(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
-    let stored = |borrowed| match holds_a_borrow(parameter) {
+    let stored = |borrowed| match parameter.holds_a_borrow() {
         true => code!(name.span()=> __collapse::BorrowingArgument::stored(#borrowed).0),
         false => code!(name.span()=> __collapse::CollapsedKey::stored(#borrowed).0),
     };
@@ -161,12 +172,6 @@ fn owned(parameter: &Parameter) -> TokenStream {
         Passing::Reference => stored(code!(name.span()=> &*#name)),
         Passing::Value | Passing::Mutable => stored(code!(name.span()=> &#name)),
     }
-}
-
-/// Whether `ToOwned` would leave a borrow in the argument, as it does in a `Cow<'_, str>`, a
-/// `&[&str]` or an alias of `&str`.
-fn holds_a_borrow(parameter: &Parameter) -> bool {
-    borrows(referent(&parameter.ty).unwrap_or(&parameter.ty))
 }
 
 /// `let pattern = value;` Clippy objects to an unused `_name` unless a call gives its value.

@@ -5,7 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::Expr;
 use syn::spanned::Spanned;
 
-use super::{code, holds_a_borrow, owned};
+use super::{code, owned};
 use crate::parse::{Passing, Scope};
 use crate::validate::{Plan, Role};
 
@@ -20,8 +20,8 @@ impl Plan<'_> {
         parts.extend(self.with_role(Role::Compared).map(|parameter| {
             let name = &parameter.name;
             let borrowed = match parameter.passing() {
-                Passing::Reference if !holds_a_borrow(parameter) => name.to_token_stream(),
-                Passing::Value if !holds_a_borrow(parameter) => code!(name.span()=> &#name),
+                Passing::Reference if !parameter.holds_a_borrow() => name.to_token_stream(),
+                Passing::Value if !parameter.holds_a_borrow() => code!(name.span()=> &#name),
                 _ => {
                     let owned = owned(parameter);
                     quote!(&#owned)

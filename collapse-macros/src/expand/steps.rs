@@ -12,6 +12,7 @@ impl Plan<'_> {
     /// Statements that return the call's answer, or else give what it holds while its body runs.
     pub(super) fn wait(&self, join: &TokenStream) -> TokenStream {
         let (on_error, on_missing) = (self.on_error(), self.on_missing());
+        let on_timeout = self.on_timeout();
         let wait = code!(Span::call_site()=>
             let wait = { #join };
             match wait.await {
@@ -19,6 +20,7 @@ impl Plan<'_> {
                 __collapse::Step::RunBody(run) => run,
                 #on_error
                 __collapse::Step::Missing => #on_missing,
+                __collapse::Step::TimedOut => #on_timeout,
             }
         );
         let Some(Written { value: when, .. }) = &self.options.when else {
@@ -46,6 +48,15 @@ impl Plan<'_> {
                 value: OnMissing::Error(error),
             }) => self.fail(name, "ResultOnMissing", &error.to_token_stream()),
             _ => never(),
+        }
+    }
+
+    fn on_timeout(&self) -> TokenStream {
+        match &self.options.on_timeout {
+            Some(Written { name, value }) => {
+                self.fail(name, "ResultOnTimeout", &value.to_token_stream())
+            }
+            None => never(),
         }
     }
 

@@ -14,5 +14,5 @@ pub(crate) use self::item::Item;
 pub(crate) use self::neighbours::{is_cache_lookup, may_be_macro, may_read};
 pub(crate) use self::options::{Options, Written};
 pub(crate) use self::parameter::{Parameter, idents, is_marked_unused, variables};
-pub(crate) use self::types::{Passing, borrows, referent};
+pub(crate) use self::types::{Passing, borrows};
 pub(crate) use self::values::{Batch, Callback, OnMissing, Scope, ungrouped};

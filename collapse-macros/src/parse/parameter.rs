@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Attribute, Ident, Pat, PatIdent, PatType, Type};
 
-use super::Passing;
+use super::types::{Passing, borrows, referent};
 
 pub(crate) struct Parameter {
     /// Its place in the signature, counting `self`.
@@ -72,6 +72,12 @@ impl Parameter {
 
     pub(crate) fn variables(&self) -> Vec<PatIdent> {
         variables(&self.written)
+    }
+
+    /// Whether `ToOwned` would leave a borrow in the argument, as it does in a `Cow<'_, str>`, a
+    /// `&[&str]` or an alias of `&str`.
+    pub(crate) fn holds_a_borrow(&self) -> bool {
+        borrows(referent(&self.ty).unwrap_or(&self.ty))
     }
 
     pub(crate) fn passing(&self) -> Passing {

@@ -1,7 +1,7 @@
 //! The values that options take.
 
-use proc_macro2::Span;
-use syn::spanned::Spanned;
+use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::{Expr, ExprClosure, ExprLit, ExprPath, Ident, Lit, Path};
 
 use super::closure::inlinable;
@@ -20,11 +20,11 @@ pub(crate) enum Callback {
     Named(ExprPath),
 }
 
-impl Callback {
-    pub(crate) fn span(&self) -> Span {
+impl ToTokens for Callback {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
         match self {
-            Self::Closure(closure) => closure.span(),
-            Self::Named(path) => path.span(),
+            Self::Closure(closure) => closure.to_tokens(tokens),
+            Self::Named(path) => path.to_tokens(tokens),
         }
     }
 }
@@ -82,13 +82,13 @@ pub(super) fn function(expr: &Expr) -> Converted<Callback> {
     }
 }
 
-/// The body of a closure without arguments.
-fn deferred(expr: &Expr) -> Option<Expr> {
+/// The body of `|| error`.
+pub(super) fn error(expr: &Expr) -> Converted<Expr> {
     match expr {
         Expr::Closure(closure) if closure.inputs.is_empty() && closure.asyncness.is_none() => {
-            Some(*inlinable(closure).body)
+            Ok(*inlinable(closure).body)
         }
-        _ => None,
+        _ => Err("a closure without arguments"),
     }
 }
 
@@ -143,13 +143,17 @@ pub(super) fn condition(expr: &Expr) -> Converted<Expr> {
     }
 }
 
+pub(super) fn weight(expr: &Expr) -> Converted<Expr> {
+    number(expr).or(Err("an expression, without quotes or a closure"))
+}
+
 pub(super) fn on_missing(expr: &Expr) -> Converted<OnMissing> {
     match ident(expr) {
         Some(word) if word == "fallback" => Ok(OnMissing::Fallback),
         Some(word) if word == "default" => Ok(OnMissing::Default),
-        _ => deferred(expr)
+        _ => error(expr)
             .map(OnMissing::Error)
-            .ok_or("`fallback`, `default` or a closure `|| error`"),
+            .or(Err("`fallback`, `default` or a closure `|| error`")),
     }
 }
 

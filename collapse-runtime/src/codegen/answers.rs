@@ -59,14 +59,14 @@ impl<'a, K: Clone + 'static, R: Carries<V>, V, P> Answers<'a, K, R, V, P> {
 }
 
 impl<K, R, V, P> Answers<'_, K, R, V, P> {
-    /// The slot of a key that the batch returned, or `None` if it was not asked for that key.
-    pub(super) fn slot_of<Q>(&mut self, key: &Q) -> Option<usize>
+    /// The index of a key that the batch returned, or `None` if it was not asked for that key.
+    pub(super) fn index_of<Q>(&mut self, key: &Q) -> Option<usize>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        match self.keys.slot_of(self.all_keys, key) {
-            Some(slot) if self.tally.was_sent(slot) => Some(slot),
+        match self.keys.index_of(self.all_keys, key) {
+            Some(index) if self.tally.was_sent(index) => Some(index),
             _ => {
                 self.tally.has_stray_key |= !is_one_integer(key);
                 None
@@ -74,9 +74,12 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
         }
     }
 
-    /// `slot` is `None` for a row that answers nobody.
-    pub(super) fn add(&mut self, slot: Option<usize>, value: V) {
-        if self.tally.claim(slot, Answer::At(self.values.len() as u32)) {
+    /// `index` is `None` for a row that answers nobody.
+    pub(super) fn add(&mut self, index: Option<usize>, value: V) {
+        if self
+            .tally
+            .claim(index, Answer::At(self.values.len() as u32))
+        {
             self.values.push(value);
         }
     }
@@ -116,7 +119,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
         V: Send + Sync + 'static,
     {
         let table = Table {
-            index: self.tally.take_index(),
+            directory: self.tally.take_directory(),
             values: self.values,
         };
         Fetched::new(self.tally.report(Box::new(table)))
@@ -124,19 +127,19 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
 }
 
 impl<K, R: Send + 'static, V> Answers<'_, K, R, V, SomeKeysFail> {
-    pub(super) fn add_error(&mut self, slot: Option<usize>, error: R) {
+    pub(super) fn add_error(&mut self, index: Option<usize>, error: R) {
         let error = KeyError::new(error, self.copy_error);
-        self.tally.add_error(slot, Box::new(error));
+        self.tally.add_error(index, Box::new(error));
     }
 }
 
-/// The rows of each slot, under `group_by`.
+/// The rows of each key, under `group_by`.
 pub struct Groups<Row>(pub(super) Vec<Vec<Row>>);
 
 impl<Row> Groups<Row> {
-    pub fn add(&mut self, slot: Option<usize>, row: Row) {
-        if let Some(slot) = slot {
-            self.0[slot].push(row);
+    pub fn add(&mut self, index: Option<usize>, row: Row) {
+        if let Some(index) = index {
+            self.0[index].push(row);
         }
     }
 }

@@ -17,10 +17,10 @@ pub struct Keys<K> {
 impl<K: Clone + 'static> Keys<K> {
     pub(super) fn new(sent: Sent) -> Self {
         let all = unerase::<Vec<K>>(sent.list());
-        let copy = |slots: &[KeyIndex]| {
-            slots
+        let copy = |indices: &[KeyIndex]| {
+            indices
                 .iter()
-                .map(|slot| all[*slot as usize].clone())
+                .map(|index| all[*index as usize].clone())
                 .collect()
         };
         Self {
@@ -48,24 +48,24 @@ impl<K> Keys<K> {
         &self.sent
     }
 
-    /// The slot of the key at `position` among those sent.
-    pub fn slot_at(&self, position: usize) -> usize {
+    /// The index of the key at `position` among those sent.
+    pub fn index_at(&self, position: usize) -> usize {
         self.sent
             .subset
             .as_ref()
-            .map_or(position, |slots| slots[position] as usize)
+            .map_or(position, |indices| indices[position] as usize)
     }
 
-    /// The slot of `key`, which `all` is passed in to spare a downcast for each row.
-    pub(super) fn slot_of<Q>(&self, all: &[K], key: &Q) -> Option<usize>
+    /// The index of `key`, which `all` is passed in to spare a downcast for each row.
+    pub(super) fn index_of<Q>(&self, all: &[K], key: &Q) -> Option<usize>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let slot = self
+        let index = self
             .sent
-            .find(key, &|slot| all[slot as usize].borrow() == key)?;
-        Some(slot as usize)
+            .find(key, &|index| all[index as usize].borrow() == key)?;
+        Some(index as usize)
     }
 }
 

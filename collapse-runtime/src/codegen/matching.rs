@@ -9,16 +9,16 @@ use super::answers::Answers;
 
 /// The keys that were sent, by their form `M`.
 pub struct Matches<M> {
-    /// The first slot that has each form. Rows go there.
-    slots: HashMap<M, usize>,
-    /// That first slot, and a later one with the same form.
+    /// The first index that has each form. Rows go there.
+    indices: HashMap<M, usize>,
+    /// That first index, and a later one with the same form.
     respellings: Vec<(usize, usize)>,
 }
 
 impl<M> Default for Matches<M> {
     fn default() -> Self {
         Self {
-            slots: HashMap::new(),
+            indices: HashMap::new(),
             respellings: Vec::new(),
         }
     }
@@ -39,8 +39,8 @@ impl<M> Matches<M> {
     note = "give the key in one spelling, as in `match_by = |mail| mail.to_lowercase()`"
 )]
 pub trait MatchedForm<M> {
-    fn add(matches: &mut Matches<M>, slot: usize, form: &Self);
-    fn slot_in(matches: &Matches<M>, form: &Self) -> Option<usize>;
+    fn add(matches: &mut Matches<M>, index: usize, form: &Self);
+    fn index_in(matches: &Matches<M>, form: &Self) -> Option<usize>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -49,14 +49,14 @@ where
     T: Hash + Eq + ToOwned<Owned = M> + ?Sized,
     M: Hash + Eq + Borrow<T>,
 {
-    fn add(matches: &mut Matches<M>, slot: usize, form: &T) {
-        match matches.slots.entry(form.to_owned()) {
-            Entry::Occupied(first) => matches.respellings.push((*first.get(), slot)),
-            Entry::Vacant(vacant) => _ = vacant.insert(slot),
+    fn add(matches: &mut Matches<M>, index: usize, form: &T) {
+        match matches.indices.entry(form.to_owned()) {
+            Entry::Occupied(first) => matches.respellings.push((*first.get(), index)),
+            Entry::Vacant(vacant) => _ = vacant.insert(index),
         }
     }
 
-    fn slot_in(matches: &Matches<M>, form: &T) -> Option<usize> {
-        matches.slots.get(form).copied()
+    fn index_in(matches: &Matches<M>, form: &T) -> Option<usize> {
+        matches.indices.get(form).copied()
     }
 }

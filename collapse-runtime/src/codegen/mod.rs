@@ -22,11 +22,13 @@ mod arguments;
 mod arity;
 mod body;
 mod depth;
+mod fetch;
 mod identity;
 mod key_errors;
 mod keys;
 mod matching;
 mod output;
+mod owned;
 mod rows;
 mod shape;
 mod site;
@@ -40,15 +42,19 @@ pub use self::arguments::{
 };
 pub use self::arity::TakesArguments;
 pub use self::depth::marked;
+pub use self::fetch::SendableFetch;
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
 pub use self::key_errors::{NoKeyFails, SomeKeysFail};
 pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};
 pub use self::matching::{MatchedForm, Matches};
 pub use self::output::{BatchOutput, Failure, Fetched, SharedError};
+pub use self::owned::{Owned, OwnedArgument, OwnedReceiver, ThreadSafe};
 pub use self::rows::{
     GroupOfRows, KeyOfRow, MapOfAnswers, Nullable, PositionalAnswers, RowOfAnswer,
 };
-pub use self::shape::{CollapsedValue, ResultOnMissing, ReturnType, ReturnsResult, never};
+pub use self::shape::{
+    CollapsedValue, ResultOnMissing, ResultOnTimeout, ReturnType, ReturnsResult, never,
+};
 pub use self::site::Site;
 pub use self::wait::{CurrentWaker, Step};
 pub use crate::config::Settings;

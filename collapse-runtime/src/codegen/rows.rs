@@ -19,7 +19,7 @@ pub trait KeyOfRow<K, How> {
     /// `None` for a row without a key.
     fn key<'k, R, V, P>(_: &Answers<'_, K, R, V, P>, key: &'k Self) -> Option<&'k Self::Key>;
     /// `None` for a row that answers nobody.
-    fn slot_in<R, V, P>(answers: &mut Answers<'_, K, R, V, P>, key: &Self) -> Option<usize>;
+    fn index_in<R, V, P>(answers: &mut Answers<'_, K, R, V, P>, key: &Self) -> Option<usize>;
 }
 
 /// Marks a key that comes in an `Option`, as from a nullable column.
@@ -35,8 +35,8 @@ macro_rules! keys_of_rows {
                 $present
             }
 
-            fn slot_in<R, V, P>(answers: &mut Answers<'_, K, R, V, P>, $key: &Self) -> Option<usize> {
-                answers.slot_of::<Q>($present?)
+            fn index_in<R, V, P>(answers: &mut Answers<'_, K, R, V, P>, $key: &Self) -> Option<usize> {
+                answers.index_of::<Q>($present?)
             }
         }
     )*};
@@ -54,21 +54,21 @@ keys_of_rows! {
     note = "if the function returns all of a key's rows, use `group_by = |row| ..`"
 )]
 pub trait RowOfAnswer<R, V, P> {
-    fn add_to<K>(answers: &mut Answers<'_, K, R, V, P>, slot: Option<usize>, row: Self);
+    fn add_to<K>(answers: &mut Answers<'_, K, R, V, P>, index: Option<usize>, row: Self);
 }
 
 #[diagnostic::do_not_recommend]
 impl<R, V> RowOfAnswer<R, V, NoKeyFails> for V {
-    fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, slot: Option<usize>, row: V) {
-        answers.add(slot, row);
+    fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, index: Option<usize>, row: V) {
+        answers.add(index, row);
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<R, V> RowOfAnswer<R, V, NoKeyFails> for Option<V> {
-    fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, slot: Option<usize>, row: Self) {
+    fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, index: Option<usize>, row: Self) {
         if let Some(value) = row {
-            answers.add(slot, value);
+            answers.add(index, value);
         }
     }
 }
@@ -82,13 +82,13 @@ macro_rules! results_for_each_key {
         {
             fn add_to<K>(
                 answers: &mut Answers<'_, K, Result<T, E>, V, SomeKeysFail>,
-                slot: Option<usize>,
+                index: Option<usize>,
                 row: Self,
             ) {
                 match row.map(Option::<V>::from) {
-                    Ok(Some(value)) => answers.add(slot, value),
+                    Ok(Some(value)) => answers.add(index, value),
                     Ok(None) => {}
-                    Err(error) => answers.add_error(slot, Err(error)),
+                    Err(error) => answers.add_error(index, Err(error)),
                 }
             }
         }
@@ -109,11 +109,11 @@ pub trait MapOfAnswers<K, R, V, P, How> {
     type Key: ?Sized;
 
     fn add_to(answers: &mut Answers<'_, K, R, V, P>, map: Self);
-    /// Under `match_by`, where generated code finds the slot.
+    /// Under `match_by`, where generated code finds the index.
     fn add_matched(
         answers: &mut Answers<'_, K, R, V, P>,
         map: Self,
-        slot_of: impl Fn(&Self::Key) -> Option<usize>,
+        index_of: impl Fn(&Self::Key) -> Option<usize>,
     );
 }
 
@@ -129,18 +129,18 @@ where
 
     fn add_to(answers: &mut Answers<'_, K, R, V, P>, map: M) {
         for (key, row) in map {
-            let slot = answers.slot_of(key.key());
-            Row::add_to(answers, slot, row);
+            let index = answers.index_of(key.key());
+            Row::add_to(answers, index, row);
         }
     }
 
     fn add_matched(
         answers: &mut Answers<'_, K, R, V, P>,
         map: M,
-        slot_of: impl Fn(&Self::Key) -> Option<usize>,
+        index_of: impl Fn(&Self::Key) -> Option<usize>,
     ) {
         for (key, row) in map {
-            Row::add_to(answers, slot_of(key.key()), row);
+            Row::add_to(answers, index_of(key.key()), row);
         }
     }
 }
@@ -187,7 +187,7 @@ where
         let (keys, rows) = (answers.keys, rows.into_vec());
         if answers.tally.check_count(rows.len(), keys.wanted().len()) {
             for (position, row) in rows.into_iter().enumerate() {
-                RowOfAnswer::add_to(answers, Some(keys.slot_at(position)), row);
+                RowOfAnswer::add_to(answers, Some(keys.index_at(position)), row);
             }
         }
     }
@@ -221,10 +221,10 @@ pub trait GroupOfRows<Row>: Sized {
 impl<Row> GroupOfRows<Row> for Vec<Row> {
     fn add_groups<K, R>(groups: Groups<Row>, answers: &mut Answers<'_, K, R, Self, NoKeyFails>) {
         let mut has_absent_key = false;
-        for (slot, rows) in groups.0.into_iter().enumerate() {
+        for (index, rows) in groups.0.into_iter().enumerate() {
             has_absent_key |= rows.is_empty();
             if !rows.is_empty() {
-                answers.add(Some(slot), rows);
+                answers.add(Some(index), rows);
             }
         }
         if has_absent_key {

@@ -199,6 +199,9 @@ returns_result! {
     ResultOnMissing:
         "this `on_missing` builds an error, but this function does not return a `Result`",
         "write `on_missing = default` or `on_missing = fallback`, or return a `Result`";
+    ResultOnTimeout:
+        "`on_timeout` builds an error, but this function does not return a `Result`",
+        "remove `on_timeout` to fall back to the body, or return a `Result`";
 }
 
 /// `if false { return never::<R>(); }` gives an async block the type that it cannot declare.

@@ -28,26 +28,26 @@ impl Answer {
 }
 
 /// The part of a [`Table`] that does not depend on the value type.
-pub(super) struct Index {
+pub(super) struct Directory {
     /// `None` where the batch gave no row.
-    pub(super) slots: Box<[Option<Answer>]>,
+    pub(super) answers: Box<[Option<Answer>]>,
     pub(super) when_absent: Answer,
     /// Each is a `KeyError`.
     pub(super) errors: Box<[Box<Erased>]>,
 }
 
-impl Index {
-    fn for_every_slot(answer: Answer) -> Self {
+impl Directory {
+    fn for_every_key(answer: Answer) -> Self {
         Self {
-            slots: Box::default(),
+            answers: Box::default(),
             when_absent: answer,
             errors: Box::default(),
         }
     }
 
     #[inline]
-    pub(super) fn get(&self, slot: KeyIndex) -> Answer {
-        match self.slots.get(slot as usize) {
+    pub(super) fn get(&self, index: KeyIndex) -> Answer {
+        match self.answers.get(index as usize) {
             Some(Some(answer)) => *answer,
             _ => self.when_absent,
         }
@@ -55,24 +55,24 @@ impl Index {
 }
 
 pub(super) struct Table<V> {
-    pub(super) index: Index,
+    pub(super) directory: Directory,
     pub(super) values: Vec<V>,
 }
 
 /// One answer, which a shared run of the body or the request cache may want to keep.
 pub(super) trait Keep {
-    /// A [`Table`] that gives it for every slot.
+    /// A [`Table`] that gives it for every key.
     fn to_table(&self) -> Box<Erased>;
 }
 
 impl<V: Clone + Send + Sync + 'static> Keep for Option<&V> {
     fn to_table(&self) -> Box<Erased> {
         let mut table = Table {
-            index: Index::for_every_slot(Answer::Nothing),
+            directory: Directory::for_every_key(Answer::Nothing),
             values: Vec::with_capacity(1),
         };
         if let Some(value) = *self {
-            table.index.when_absent = Answer::At(0);
+            table.directory.when_absent = Answer::At(0);
             table.values.push(value.clone());
         }
         Box::new(table)

@@ -1,15 +1,22 @@
 //! The part of building a table that depends on none of the user's types, and so is compiled once.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::table::{Answer, Index};
+use super::table::{Answer, Directory};
 use crate::erased::Erased;
 use crate::observe::Cause;
-use crate::read::{Outcome, Report, Sent};
+use crate::read::{Function, Outcome, Report, Sent};
+
+const STRAY_KEY: &str = "the batch returned a key that nobody asked for, so the keys that got \
+    nothing run the body. If the store respells keys (case, padding), say when two are the same, as \
+    in `match_by = |key| key.to_lowercase()`. If it just returns extra rows, leave them out or write \
+    `on_missing`";
 
 pub(super) struct Tally {
+    function: &'static Function,
     /// `None` where a key was sent and has no row yet.
-    slots: Box<[Option<Answer>]>,
+    answers: Box<[Option<Answer>]>,
     errors: Vec<Box<Erased>>,
     /// What a key without a row gets, going by the function's return type and `group_by`.
     pub(super) when_absent: Answer,
@@ -26,12 +33,13 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn new(all_keys: usize, sent: &Sent, is_optional: bool) -> Self {
         let initial = sent.subset.is_some().then_some(Answer::NotSent);
-        let mut slots: Box<[_]> = vec![initial; all_keys].into();
-        for slot in sent.subset.iter().flatten() {
-            slots[*slot as usize] = None;
+        let mut answers: Box<[_]> = vec![initial; all_keys].into();
+        for index in sent.subset.iter().flatten() {
+            answers[*index as usize] = None;
         }
         Self {
-            slots,
+            function: sent.function,
+            answers,
             errors: Vec::new(),
             when_absent: match is_optional {
                 true => Answer::Nothing,
@@ -46,16 +54,16 @@ impl Tally {
     }
 
     #[inline]
-    pub(super) fn was_sent(&self, slot: usize) -> bool {
-        !matches!(self.slots[slot], Some(Answer::NotSent))
+    pub(super) fn was_sent(&self, index: usize) -> bool {
+        !matches!(self.answers[index], Some(Answer::NotSent))
     }
 
-    /// Whether `slot` takes `answer`, whose value must then be stored.
+    /// Whether `index` takes `answer`, whose value must then be stored.
     #[inline]
-    pub(super) fn claim(&mut self, slot: Option<usize>, answer: Answer) -> bool {
-        let Some(slot) = slot else { return false };
-        let is_first = self.slots[slot].is_none();
-        self.slots[slot] = Some(if is_first {
+    pub(super) fn claim(&mut self, index: Option<usize>, answer: Answer) -> bool {
+        let Some(index) = index else { return false };
+        let is_first = self.answers[index].is_none();
+        self.answers[index] = Some(if is_first {
             answer
         } else {
             // Picking one of two rows could hand a caller the wrong one.
@@ -65,15 +73,15 @@ impl Tally {
         is_first
     }
 
-    pub(super) fn add_error(&mut self, slot: Option<usize>, error: Box<Erased>) {
-        if self.claim(slot, Answer::Error(self.errors.len() as u32)) {
+    pub(super) fn add_error(&mut self, index: Option<usize>, error: Box<Erased>) {
+        if self.claim(index, Answer::Error(self.errors.len() as u32)) {
             self.errors.push(error);
         }
     }
 
-    /// Gives `slot` whatever `source` got.
-    pub(super) fn copy_answer(&mut self, source: usize, slot: usize) {
-        self.slots[slot] = self.slots[source];
+    /// Gives `index` whatever `source` got.
+    pub(super) fn copy_answer(&mut self, source: usize, index: usize) {
+        self.answers[index] = self.answers[source];
     }
 
     /// Whether there is one value for each key. If not, the batch fails.
@@ -82,11 +90,16 @@ impl Tally {
         returned == sent
     }
 
-    pub(super) fn take_index(&mut self) -> Index {
+    pub(super) fn take_directory(&mut self) -> Directory {
         let when_absent = match self.on_missing {
             Some(answer) => answer,
             // The stray key's row may belong to any key that got none, and only the body can tell.
-            None if self.has_stray_key => Answer::MISSING,
+            None if self.has_stray_key => {
+                if !self.function.has_had_stray_key.swap(true, Relaxed) {
+                    self.function.telemetry.advise(STRAY_KEY);
+                }
+                Answer::MISSING
+            }
             None => self.when_absent,
         };
         let needs_body = |answer: &Option<Answer>| {
@@ -95,9 +108,9 @@ impl Tally {
                 Answer::FallBack(_) | Answer::NotSent
             )
         };
-        self.answers_nobody = self.slots.iter().all(needs_body);
-        Index {
-            slots: mem::take(&mut self.slots),
+        self.answers_nobody = self.answers.iter().all(needs_body);
+        Directory {
+            answers: mem::take(&mut self.answers),
             when_absent,
             errors: mem::take(&mut self.errors).into(),
         }

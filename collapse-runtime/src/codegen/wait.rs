@@ -7,14 +7,15 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::body::Body;
+use super::fetch::{Fetches, InCaller, InTask, SendableFetch};
 use super::key_errors::PerKey;
 use super::keys::Keys;
-use super::output::{Fetched, Rejection};
+use super::output::Rejection;
 use super::shape::{Carries, Shape};
 use super::table::{Answer, Table, copier};
 use crate::erased::{ONE_TYPE, Part};
 use crate::observe::Cause;
-use crate::read::{self, Fetch, Function, Report, Sent, Spawned, Turn};
+use crate::read::{self, Fetch, Function, Turn};
 
 /// Never pends. With the waker in hand a call joins its batch in one synchronous step, so its
 /// future need not store the key or the scope.
@@ -38,10 +39,11 @@ pub trait Join: Hash + Eq + Clone + Send + Sync + 'static {
         self,
         function: &'static Function,
         scope: &[&dyn Part],
+        weight: usize,
         waker: Waker,
     ) -> Call<Self> {
         Call(
-            read::Call::new(function, scope, self, 0, waker),
+            read::Call::new(function, scope, self, weight, waker),
             PhantomData,
         )
     }
@@ -51,20 +53,36 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static> Join for K {}
 
 impl<K> Call<K> {
     /// `fetch` calls the batch function, should this caller be the one to run it.
-    pub fn wait<R, V, F, Fut>(self, shape: Shape<R, V>, fetch: F) -> Wait<K, R, V, F, Fut>
+    pub fn wait<R, V, F, Fut>(
+        self,
+        _: Shape<R, V>,
+        fetch: F,
+    ) -> Wait<R, V, InCaller<K, F, Fut>, Fut>
     where
         F: Fn(Keys<K>) -> Fut,
     {
-        let fetcher = Fetcher {
-            fetch,
-            running: None,
-            key: PhantomData,
-        };
         Wait {
             _batch: PhantomData,
-            fetcher,
+            fetch: InCaller::new(fetch),
             call: self.0,
-            _shape: shape,
+            shape: PhantomData,
+        }
+    }
+
+    /// `fetch` makes the future for the batch's task, should this caller be the one to start it.
+    pub fn wait_for_spawned<R, V, F, E, P>(
+        self,
+        _: Shape<R, V>,
+        fetch: F,
+    ) -> Wait<R, V, InTask<K, F, E, P>>
+    where
+        F: Fn(Keys<K>) -> SendableFetch<E, P>,
+    {
+        Wait {
+            _batch: PhantomData,
+            fetch: InTask::new(fetch),
+            call: self.0,
+            shape: PhantomData,
         }
     }
 }
@@ -75,35 +93,33 @@ pub enum Step<R, V, E> {
     Error(E),
     /// For `on_missing = || ..`.
     Missing,
+    /// For `on_timeout`.
+    TimedOut,
     RunBody(Body<R, V>),
 }
 
-pub struct Wait<K, R, V, F, Fut> {
+pub struct Wait<R, V, F, Fut = ()> {
     /// The first field, as a short path to the batch function's type: see `depth.rs`.
     _batch: PhantomData<Fut>,
     /// Dropped first, so that a successor finds the batch's connection free.
-    fetcher: Fetcher<K, F, Fut>,
+    fetch: F,
     call: read::Call,
-    _shape: Shape<R, V>,
+    shape: PhantomData<Shape<R, V>>,
 }
 
-impl<K, R, V, F, Fut> Unpin for Wait<K, R, V, F, Fut> {}
+impl<R, V, F, Fut> Unpin for Wait<R, V, F, Fut> {}
 
-impl<K, R, V, E, P, F, Fut> Future for Wait<K, R, V, F, Fut>
+impl<R, V, F, Fut> Future for Wait<R, V, F, Fut>
 where
-    K: Clone + 'static,
     R: Carries<V>,
     V: Clone + Send + Sync + 'static,
-    E: Rejection,
-    P: PerKey<R>,
-    F: Fn(Keys<K>) -> Fut,
-    Fut: Future<Output = Fetched<E, P>>,
+    F: Fetch + Fetches<Rejection: Rejection, PerKey: PerKey<R>>,
 {
-    type Output = Step<R, V, E>;
+    type Output = Step<R, V, F::Rejection>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { call, fetcher, .. } = self.get_mut();
-        poll_call::<R, V, E, P>(call, fetcher, cx)
+        let Self { call, fetch, .. } = self.get_mut();
+        poll_call::<R, V, F::Rejection, F::PerKey>(call, fetch, cx)
     }
 }
 
@@ -115,23 +131,23 @@ fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection, P: P
 ) -> Poll<Step<R, V, E>> {
     let found = loop {
         let shared;
-        let (table, slot): (&dyn Any, _) = match ready!(call.poll(cx, fetch)) {
-            Turn::Answered(table, slot) => (table, slot),
+        let (table, index): (&dyn Any, _) = match ready!(call.poll(cx, fetch)) {
+            Turn::Answered(table, index) => (table, index),
             Turn::Shared(table) => {
                 shared = table;
                 (&*shared, 0)
             }
             Turn::Rejected(error) => return Poll::Ready(Step::Error(E::unerase(error))),
-            Turn::TimedOut => unreachable!("only `on_timeout` asks for this"),
+            Turn::TimedOut => return Poll::Ready(Step::TimedOut),
             Turn::RunBody(run) => return Poll::Ready(Step::RunBody(Body(run, Shape(PhantomData)))),
         };
-        let Some(Table::<V> { index, values }) = table.downcast_ref() else {
+        let Some(Table::<V> { directory, values }) = table.downcast_ref() else {
             unreachable!("{ONE_TYPE}")
         };
-        match index.get(slot) {
+        match directory.get(index) {
             Answer::At(position) => break Some(values.as_slice()[position as usize].clone()),
             Answer::Nothing => break None,
-            Answer::Error(position) => match P::take(&*index.errors[position as usize]) {
+            Answer::Error(position) => match P::take(&*directory.errors[position as usize]) {
                 Some(error) => return Poll::Ready(Step::Answer(error)),
                 None => call.fall_back(Cause::Error),
             },
@@ -142,35 +158,4 @@ fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection, P: P
     };
     call.remember(&copier(&found.as_ref()));
     Poll::Ready(Step::Answer(R::from_found(found)))
-}
-
-struct Fetcher<K, F, Fut> {
-    fetch: F,
-    /// Boxed, so that mere waiters do not pay for its size and the batch may call its function.
-    /// Not `dyn`, so that the caller's future is `Send` exactly when this is.
-    running: Option<Pin<Box<Fut>>>,
-    key: PhantomData<fn() -> K>,
-}
-
-impl<K, E, P, F, Fut> Fetch for Fetcher<K, F, Fut>
-where
-    K: Clone + 'static,
-    F: Fn(Keys<K>) -> Fut,
-    Fut: Future<Output = Fetched<E, P>>,
-{
-    fn start(&mut self, keys: Sent) -> Option<Spawned> {
-        self.running = Some(Box::pin((self.fetch)(Keys::new(keys))));
-        None
-    }
-
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Report> {
-        let Some(running) = &mut self.running else {
-            unreachable!("the batch was started")
-        };
-        Poll::Ready(ready!(running.as_mut().poll(cx)).0)
-    }
-
-    fn stop(&mut self) {
-        self.running = None;
-    }
 }

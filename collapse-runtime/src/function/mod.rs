@@ -5,8 +5,8 @@ mod partitions;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use foldhash::SharedSeed;
 use foldhash::fast::SeedableRandomState;
@@ -26,6 +26,8 @@ pub struct Function<P> {
     pub(crate) partitions: Partitions<P>,
     /// For `max_concurrent_batches`.
     pub(crate) batch_gates: Gates,
+    /// The user is told of stray keys only once.
+    pub(crate) has_had_stray_key: AtomicBool,
     monitors: Monitors,
     /// The last batch's size, so that the next one need not grow step by step.
     size_hint: AtomicUsize,
@@ -42,6 +44,7 @@ impl<P> Function<P> {
             telemetry: Telemetry::new(name),
             partitions: Partitions::default(),
             batch_gates: Gates::default(),
+            has_had_stray_key: AtomicBool::new(false),
             monitors: Monitors::default(),
             size_hint: AtomicUsize::new(0),
         }

@@ -177,7 +177,6 @@ impl Telemetry {
     }
 
     /// Tells the user of something to change. The caller sees to it that this is said only once.
-    #[allow(dead_code, reason = "its first callers are on their way")]
     pub(crate) fn advise(&self, advice: &str) {
         contained(|| tracing::warn!(target: TARGET, name = self.name(), "{advice}"));
     }

@@ -7,5 +7,6 @@ mod metrics;
 mod names;
 mod settings;
 mod stats;
+mod stray_keys;
 mod support;
 mod traces;

@@ -14,6 +14,7 @@ mod reentrant;
 mod rows;
 mod sharing;
 mod signatures;
+mod spawned;
 mod spelling;
 mod support;
 mod when;

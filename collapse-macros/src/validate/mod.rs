@@ -2,6 +2,8 @@
 //!
 //! Mistakes that need types are left to the runtime's traits, which carry their own messages.
 
+mod spawn;
+
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::{Error, Expr, Ident, Lit, Receiver, ReceiverKind, Result};
@@ -42,6 +44,7 @@ impl<'a> Plan<'a> {
         check_numbers(&options.numbers)?;
         check_one_way_to_match_rows(options)?;
         check_match_by(options)?;
+        check_weight(options)?;
         let receiver = function
             .item
             .sig
@@ -81,6 +84,9 @@ impl<'a> Plan<'a> {
             keys,
         };
         plan.check_request_cache()?;
+        if options.spawn.is_some() {
+            plan.check_copies_are_owned()?;
+        }
         Ok(plan)
     }
 
@@ -170,6 +176,21 @@ fn check_match_by(options: &Options) -> Result<()> {
             &match_by.name,
             "`positional` matches values to keys by order, so there are no returned keys for \
              `match_by` to compare; remove `match_by`",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_weight(options: &Options) -> Result<()> {
+    let limit = options
+        .names
+        .iter()
+        .find(|name| *name == "max_batch_weight");
+    match (limit, &options.weight) {
+        (Some(limit), None) => Err(Error::new_spanned(
+            limit,
+            "`max_batch_weight` needs to know what a key weighs; add `weight = text.len()`, or \
+             write `max_batch_size` to count keys",
         )),
         _ => Ok(()),
     }

@@ -1,0 +1,6 @@
+//! The options for a backend that is slow, or bills for each item.
+
+mod api;
+mod on_timeout;
+mod spawn;
+mod weight;
