@@ -18,6 +18,7 @@ use super::meter::Counter;
 use super::queue::{Attempt, Part};
 use super::recovery::{Recovery, Remedy};
 use super::shield::{Shield, describe};
+use crate::gather;
 use crate::observe::contained;
 use crate::rt::unwind::catch_async;
 
@@ -141,7 +142,7 @@ impl<T, O, E: Display> Delivery<'_, T, O, E> {
     /// Parks the two halves, or returns the items if there is to be no further attempt.
     fn split(&self, tried: &mut Tried<T>) -> Result<(), Vec<T>> {
         let mut first = mem::take(&mut tried.items);
-        let second = first.split_off(tried.len.div_ceil(2));
+        let second = first.split_off(gather::midpoint(tried.len));
         let first_len = first.len();
         let parts = [first, second].map(|items| Part {
             items,
