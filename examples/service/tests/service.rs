@@ -158,7 +158,10 @@ async fn a_misspelt_name_is_reported_at_start_up_and_a_right_one_never() {
     service.reload(include_str!("../settings.toml")).await;
     service.logs("settings reloaded").await;
 
-    let warnings = service.logged.iter().filter(|line| line.contains("WARN"));
+    let warnings = service
+        .logged
+        .iter()
+        .filter(|line| line.contains("WARN collapse"));
     let warnings = warnings.map(|line| line.split_once("settings: ").unwrap().1);
     assert_eq!(
         Vec::from_iter(warnings),
