@@ -5,8 +5,8 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::gate::{Gate, Place, Slot};
-use super::monitor::Monitor;
-use super::sizing::RoundId;
+use super::monitor::{Learnt, Monitor};
+use super::sizing::Start;
 
 /// Enough for a lone caller to run its body when its wait times out, and to keep bodies timed.
 const TRICKLE_LIMIT: usize = 2;
@@ -14,16 +14,25 @@ const TRICKLE_LIMIT: usize = 2;
 /// Why a caller wants a slot, and on what terms.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Need {
-    /// Its batch is late, and may still answer it.
-    pub(crate) is_hedge: bool,
+    pub(crate) prospect: Prospect,
     /// It takes a slot only if this many are free. Above 1, it does not queue.
     pub(crate) room: usize,
+}
+
+/// What else may answer the caller.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Prospect {
+    None,
+    /// Its batch is being sent again.
+    Resend,
+    /// Its batch is late, but does not seem hung.
+    LateBatch,
 }
 
 impl Need {
     /// That of a caller with no batch to wait for.
     pub(crate) const PLAIN: Self = Self {
-        is_hedge: false,
+        prospect: Prospect::None,
         room: 1,
     };
 }
@@ -52,8 +61,15 @@ impl BodyPlace {
         let monitor = &self.monitor;
         let written = monitor.owner.settings.max_concurrent_fallbacks();
         let (which, limit, lease) = monitor.update(|learnt, max_wait, now| {
+            if need.prospect == Prospect::Resend {
+                learnt.sizing.note_resend();
+            }
             let (health, lease) = (&learnt.health, learnt.health.lease(max_wait, now));
-            let is_wasteful = need.is_hedge && !health.hedging_pays(max_wait, now);
+            let is_wasteful = match need.prospect {
+                Prospect::None => false,
+                Prospect::Resend => health.bodies.is_congested(max_wait, now),
+                Prospect::LateBatch => health.bodies.is_congested(max_wait, now) || !health.hedging_pays(max_wait, now),
+            };
             match written {
                 Some(limit) => (Which::Written, limit, max_wait),
                 None if is_wasteful => (Which::Trickle, TRICKLE_LIMIT, lease),
@@ -63,18 +79,21 @@ impl BodyPlace {
         let kept = self.place.take().filter(|(old, _)| *old == which);
         let new = || (which, gate(monitor, which).place());
         let (_, place) = self.place.insert(kept.unwrap_or_else(new));
-        let slot = place.try_enter(limit, need.room, lease, (need.room == 1).then_some(waker));
+        // A body that is no quicker than the late batch would be slower still if it began later.
+        let is_now_or_never = (which, need.prospect) == (Which::Trickle, Prospect::LateBatch);
+        let waker = (need.room == 1 && !is_now_or_never).then_some(waker);
+        let slot = place.try_enter(limit, need.room, lease, waker);
 
         // A refusal is news too: it may be what suspends batching.
         monitor.update(|learnt, _, now| {
             let slot = slot?;
-            learnt.health.body_began(now);
+            learnt.health.bodies.began(now);
             let is_sized = which == Which::Adaptive;
-            let round = is_sized.then(|| learnt.sizing.body_began(slot.in_use, now));
+            let start = is_sized.then(|| learnt.sizing.body_began(slot.in_use, now));
             Some(BodySlot {
                 monitor: Arc::clone(monitor),
                 began: now,
-                round: round.flatten(),
+                start,
                 is_ok: None,
                 _slot: slot,
             })
@@ -100,7 +119,8 @@ fn gate(monitor: &Monitor, which: Which) -> Arc<Gate> {
 pub(crate) struct BodySlot {
     monitor: Arc<Monitor>,
     began: Instant,
-    round: Option<RoundId>,
+    /// `None` unless the slot is one of those that [`super::sizing`] counts.
+    start: Option<Start>,
     /// `None` until the body returns.
     is_ok: Option<bool>,
     _slot: Slot,
@@ -114,17 +134,15 @@ impl BodySlot {
 
 impl Drop for BodySlot {
     fn drop(&mut self) {
-        self.monitor.update(|learnt, max_wait, now| {
+        self.monitor.update(|Learnt { health, sizing }, max_wait, now| {
+            let Some(is_ok) = self.is_ok else {
+                health.bodies.left();
+                return self.start.into_iter().for_each(|start| sizing.body_dropped(start));
+            };
             let took = now - self.began;
-            match self.is_ok {
-                Some(is_ok) => {
-                    learnt.health.body_returned(took, is_ok, now);
-                    learnt.sizing.body_ended(self.round, took, max_wait / 4);
-                }
-                None => {
-                    learnt.health.body_left();
-                    learnt.sizing.body_dropped(self.round);
-                }
+            health.body_returned(took, is_ok, max_wait, now);
+            if let Some(start) = self.start {
+                sizing.body_returned(start, took, &mut health.bodies, max_wait, now);
             }
         });
     }

@@ -5,23 +5,32 @@
 
 use std::time::{Duration, Instant};
 
+use super::body_times::BodyTimes;
+
 /// Fewer troubled calls than this can harm no backend, so nothing is concluded from them.
 const FEW_CALLS: usize = 32;
 
 /// This many failures in a row are not the work of a few bad keys.
 const MANY_FAILURES: usize = 8;
 
+/// However long batching has been suspended, it resumes within about this time of the fault's end.
+const LONGEST_BETWEEN_PROBES: Duration = Duration::from_secs(6);
+
 /// What a batch has shown about its backend.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lesson {
-    /// It was answered, this long after its deadline if it was late.
-    Answered { late_by: Option<Duration> },
+    /// It was answered in time.
+    Answered,
+    /// It was answered this long after its deadline.
+    AnsweredLate(Duration),
     /// Its deadline passed with this many callers waiting.
     Late { calls: usize },
     /// It was late, and was dropped because its callers had all gone to the body.
     Outrun { calls: usize },
-    /// It returned an error, panicked, seemed hung, or had no answer for anybody.
+    /// It returned an error, panicked, or had no answer for anybody.
     Failed { calls: usize },
+    /// It seemed hung, and was dropped.
+    Hung { calls: usize },
 }
 
 /// What a partition's decisions depend on.
@@ -31,7 +40,10 @@ pub(crate) struct Conditions {
     pub(crate) is_suspended: bool,
     /// Callers queue to run the body.
     pub(crate) is_crowded: bool,
+    /// What the quickest body took.
     pub(crate) body_time: Duration,
+    /// When the last body to return began and returned.
+    pub(crate) last_body: Option<(Instant, Instant)>,
 }
 
 /// What becomes of the next batch to open.
@@ -56,11 +68,7 @@ pub(super) struct Health {
     late_calls: usize,
     /// When a late batch was last answered, and how late it was.
     late_answer: Option<(Instant, Duration)>,
-    /// A moving average.
-    body_time: Duration,
-    running_bodies: usize,
-    /// Since when bodies have been running with none ending.
-    silent_since: Option<Instant>,
+    pub(super) bodies: BodyTimes,
 }
 
 #[derive(Clone, Debug)]
@@ -75,8 +83,10 @@ struct Streak {
 
 #[derive(Clone, Debug)]
 struct Suspension {
+    began: Instant,
     last_probe: Instant,
-    interval: Duration,
+    /// A probe may hang, and hold a connection, so one goes at a time.
+    is_probing: bool,
 }
 
 impl Health {
@@ -90,40 +100,47 @@ impl Health {
     }
 
     pub(super) fn learn(&mut self, lesson: Lesson, max_wait: Duration, now: Instant) {
+        if let (Some(suspension), false) = (&mut self.suspension, matches!(lesson, Lesson::Late { .. })) {
+            suspension.is_probing = false;
+        }
         match lesson {
-            Lesson::Answered { late_by } => {
-                self.late_answer = late_by.map(|by| (now, by)).or(self.late_answer);
-                let was_beaten = late_by.is_some_and(|by| self.body_time(now) < by);
-                if self.suspension.take().is_some() || !was_beaten {
+            Lesson::Answered => (self.streak, self.suspension) = (None, None),
+            Lesson::AnsweredLate(late_by) => {
+                self.late_answer = Some((now, late_by));
+                // It does not end a streak if a body begun at its deadline would have beaten it.
+                if self.suspension.take().is_some() || late_by <= self.bodies.current(now) {
                     self.streak = None;
                 }
             }
             Lesson::Late { calls } => self.late_calls = self.late_calls.saturating_add(calls),
             // Where bodies take about as long as the wait, a healthy batch may take longer.
-            Lesson::Outrun { .. } if !self.hedging_pays(max_wait, now) => {}
-            Lesson::Outrun { calls } | Lesson::Failed { calls } => {
-                let ongoing = self.streak.take().filter(|streak| now <= streak.lapses);
-                let mut streak = ongoing.unwrap_or(Streak {
-                    began: now,
-                    lapses: now,
-                    failures: 0,
-                    calls: 0,
-                    has_a_body_worked: false,
-                });
-                streak.lapses = streak
-                    .lapses
-                    .max(now + max_wait / 5 * calls.min(100) as u32);
-                streak.failures += 1;
-                streak.calls += calls;
-                self.streak = Some(streak);
-            }
+            Lesson::Outrun { .. } if self.bodies.quickest() >= Some(max_wait * 9 / 10) => {}
+            Lesson::Outrun { calls } | Lesson::Failed { calls } => self.note_failures(1, calls, max_wait, now),
+            // A hang takes long to show, and holds a connection all that time.
+            Lesson::Hung { calls } => self.note_failures(3, calls, 8 * max_wait, now),
         }
+    }
+
+    /// The streak lasts only while failures come at five calls or more for each `pace`.
+    fn note_failures(&mut self, failures: usize, calls: usize, pace: Duration, now: Instant) {
+        let ongoing = self.streak.take().filter(|streak| now <= streak.lapses);
+        let streak = self.streak.insert(ongoing.unwrap_or(Streak {
+            began: now,
+            lapses: now,
+            failures: 0,
+            calls: 0,
+            has_a_body_worked: false,
+        }));
+        streak.lapses = streak.lapses.max(now + pace / 5 * calls.min(100) as u32);
+        streak.failures += failures;
+        streak.calls += calls;
     }
 
     /// Suspends batching if batches keep failing, and either bodies have been doing their work for
     /// a while, or callers have begun to queue. Those who queue are best kept together, in batches
     /// that can leave whole once the backend is back.
     pub(super) fn review(&mut self, is_crowded: bool, max_wait: Duration, now: Instant) {
+        let is_crowded = is_crowded || self.bodies.is_congested(max_wait, now);
         let is_broken = self.streak.as_ref().is_some_and(|streak| {
             let is_steady = streak.failures >= MANY_FAILURES && streak.calls >= FEW_CALLS;
             let bodies_serve = streak.has_a_body_worked && now >= streak.began + 4 * max_wait;
@@ -131,29 +148,27 @@ impl Health {
         });
         if is_broken {
             self.suspension.get_or_insert(Suspension {
+                began: now,
                 last_probe: now,
-                interval: max_wait / 10,
+                is_probing: false,
             });
         }
     }
 
-    pub(super) fn admit(
-        &mut self,
-        is_crowded: bool,
-        max_wait: Duration,
-        now: Instant,
-    ) -> Admission {
-        let body_time = self.body_time(now);
+    /// Probes grow rarer as the suspension lasts, so a short fault ends soon and a long one costs little.
+    pub(super) fn admit(&mut self, max_wait: Duration, now: Instant) -> Admission {
         let Some(suspension) = &mut self.suspension else {
             return Admission::Send;
         };
-        let longest = if is_crowded { max_wait } else { 2 * max_wait };
-        let interval = suspension.interval.min(longest);
-        if now < suspension.last_probe + interval {
+        let interval = match suspension.is_probing {
+            true => LONGEST_BETWEEN_PROBES,
+            false => ((now - suspension.began) / 4).max(max_wait / 10),
+        };
+        if now < suspension.last_probe + interval.min(LONGEST_BETWEEN_PROBES) {
             return Admission::Withhold;
         }
-        (suspension.last_probe, suspension.interval) = (now, 2 * interval);
-        let grace = Some(body_time).filter(|time| *time > max_wait / 2);
+        (suspension.last_probe, suspension.is_probing) = (now, true);
+        let grace = self.bodies.quickest().filter(|time| *time > max_wait / 2);
         Admission::Probe {
             grace: grace.unwrap_or_default(),
         }
@@ -163,42 +178,20 @@ impl Health {
     pub(super) fn hedging_pays(&self, max_wait: Duration, now: Instant) -> bool {
         let recent = self.late_answer.filter(|(at, _)| now < *at + 4 * max_wait);
         let lateness = recent.map_or(max_wait * 9 / 10, |(_, late_by)| late_by);
-        self.late_calls < FEW_CALLS || self.body_time(now) < lateness
-    }
-
-    /// Bodies that have not ended count with the time that they have taken so far.
-    pub(super) fn body_time(&self, now: Instant) -> Duration {
-        let silence = self.silent_since.map(|since| now - since);
-        self.body_time.max(silence.unwrap_or_default())
+        self.late_calls < FEW_CALLS || self.bodies.current(now) < lateness
     }
 
     /// How long a body keeps its slot. It must outlast a queue in the backend, or lapses would let
     /// in more bodies the slower the backend gets.
     pub(super) fn lease(&self, max_wait: Duration, now: Instant) -> Duration {
-        (3 * self.body_time(now)).clamp(max_wait, 32 * max_wait)
+        (3 * self.bodies.current(now)).clamp(max_wait, 32 * max_wait)
     }
 
-    pub(super) fn body_began(&mut self, now: Instant) {
-        self.running_bodies += 1;
-        self.silent_since.get_or_insert(now);
-    }
-
-    pub(super) fn body_returned(&mut self, took: Duration, is_ok: bool, now: Instant) {
-        self.body_time = match self.body_time {
-            Duration::ZERO => took,
-            mean => (mean * 3 + took) / 4,
-        };
+    pub(super) fn body_returned(&mut self, took: Duration, is_ok: bool, max_wait: Duration, now: Instant) {
+        self.bodies.returned(took, max_wait, now);
         if let Some(streak) = &mut self.streak {
             streak.has_a_body_worked |= is_ok;
         }
-        self.silent_since = Some(now);
-        self.body_left();
-    }
-
-    /// A body was dropped, or has returned.
-    pub(super) fn body_left(&mut self) {
-        self.running_bodies -= 1;
-        self.silent_since = self.silent_since.filter(|_| self.running_bodies > 0);
     }
 }
 
@@ -218,8 +211,8 @@ mod tests {
         (0..10_000).step_by(gap).find(|at| {
             let now = start + ms(*at);
             health.learn(Lesson::Failed { calls }, WAIT, now);
-            health.body_began(now);
-            health.body_returned(ms(1), bodies_work, now);
+            health.bodies.began(now);
+            health.body_returned(ms(1), bodies_work, WAIT, now);
             health.review(is_crowded, WAIT, now);
             health.is_suspended()
         })
@@ -242,23 +235,22 @@ mod tests {
         let (mut health, start) = (Health::default(), Instant::now());
         (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, WAIT, start));
         health.review(true, WAIT, start);
-        let is_probe = |at: &u64| health.admit(false, WAIT, start + ms(*at)) != Admission::Withhold;
+        let is_probe = |at: &u64| health.admit(WAIT, start + ms(*at)) != Admission::Withhold;
         let probes = Vec::from_iter((0..4000).filter(is_probe));
         assert_eq!(probes, [50, 150, 350, 750, 1550, 2550, 3550]);
 
         let now = start + ms(4000);
-        health.learn(Lesson::Answered { late_by: None }, WAIT, now);
-        assert_eq!(health.admit(false, WAIT, now), Admission::Send);
+        health.learn(Lesson::Answered, WAIT, now);
+        assert_eq!(health.admit(WAIT, now), Admission::Send);
     }
 
     #[test]
     fn hedging_pays_only_if_bodies_are_quicker_than_batches_are_late() {
         for (body_ms, late_ms, pays) in [(20, 200, true), (600, 100, false), (20, 10, false)] {
             let (mut health, now) = (Health::default(), Instant::now());
-            health.body_began(now);
-            health.body_returned(ms(body_ms), true, now);
-            let late_by = Some(ms(late_ms));
-            health.learn(Lesson::Answered { late_by }, WAIT, now);
+            health.bodies.began(now);
+            health.body_returned(ms(body_ms), true, WAIT, now);
+            health.learn(Lesson::AnsweredLate(ms(late_ms)), WAIT, now);
             assert!(health.hedging_pays(WAIT, now), "a few calls always hedge");
             health.learn(Lesson::Late { calls: FEW_CALLS }, WAIT, now);
             assert_eq!(health.hedging_pays(WAIT, now), pays);

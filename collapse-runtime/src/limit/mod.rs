@@ -5,13 +5,14 @@
 //! caller uses.
 
 mod body;
+mod body_times;
 mod gate;
 mod health;
 mod line;
 mod monitor;
 mod sizing;
 
-pub(crate) use self::body::{BodyPlace, BodySlot, Need};
+pub(crate) use self::body::{BodyPlace, BodySlot, Need, Prospect};
 pub(crate) use self::gate::{Gates, Place, Slot};
 pub(crate) use self::health::{Admission, Conditions, Lesson};
 pub(crate) use self::monitor::{Monitor, Monitors, Owner};

@@ -42,31 +42,34 @@ pub(crate) struct Monitor {
     pub(super) learnt: Mutex<Learnt>,
     /// Sized by [`Sizing`].
     pub(super) adaptive: Arc<Gate>,
-    /// For the callers of late batches, while their bodies would only add to the load.
+    /// For callers that a batch may yet answer, while their bodies would only add to the load.
     pub(super) trickle: Arc<Gate>,
     /// The function's gate for this runtime, once `max_concurrent_fallbacks` has been written.
     pub(super) written: OnceLock<Arc<Gate>>,
 }
 
 impl Monitor {
-    pub(crate) fn conditions(&self, now: Instant) -> Conditions {
+    pub(crate) fn conditions(&self) -> Conditions {
         let health = &self.learnt.lock().health;
         Conditions {
             is_suspended: health.is_suspended(),
             is_crowded: self.adaptive.is_crowded(),
-            body_time: health.body_time(now),
+            body_time: health.bodies.quickest().unwrap_or_default(),
+ last_body: health.bodies.last(),
         }
     }
 
     pub(crate) fn admit(&self, now: Instant) -> Admission {
         let health = &mut self.learnt.lock().health;
-        health.admit(self.is_crowded(), self.max_wait(), now)
+        health.admit(self.max_wait(), now)
     }
 
-    /// Whether batching had been suspended, so that this may have resumed it.
-    pub(crate) fn learn(&self, lesson: Lesson) -> bool {
+    /// Whether batching had been suspended, so that this may have resumed it. `batch_time` is what
+    /// the scope's batches have been taking.
+    pub(crate) fn learn(&self, lesson: Lesson, batch_time: Option<Duration>) -> bool {
         self.update(|Learnt { health, .. }, max_wait, now| {
             let was_suspended = health.is_suspended();
+            health.bodies.guess_normal(batch_time);
             health.learn(lesson, max_wait, now);
             was_suspended
         })
@@ -98,7 +101,8 @@ impl Monitor {
     }
 
     fn is_crowded(&self) -> bool {
-        self.adaptive.is_crowded() || self.written.get().is_some_and(|gate| gate.is_crowded())
+        let gates = [Some(&self.adaptive), Some(&self.trickle), self.written.get()];
+        gates.into_iter().flatten().any(|gate| gate.is_crowded())
     }
 }
 

@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
@@ -58,7 +58,8 @@ pub(super) enum Chore<P> {
 /// These call the application's subscriber or recorder, so they come after every [`Chore`].
 pub(super) enum News<P> {
     Trouble(Arc<Batch<P>>, Trouble),
-    Lesson(Lesson),
+    /// With what batches have been taking.
+    Lesson(Lesson, Option<Duration>),
     /// With the change in the partition's backlog.
     Ended(Arc<Batch<P>>, Tally, isize),
 }
@@ -191,7 +192,7 @@ impl<P> Ledger<P> {
                         .news
                         .push(News::Trouble(Arc::clone(&self.entry(id).batch), trouble));
                 }
-                Effect::Learn(lesson) => agenda.news.push(News::Lesson(lesson)),
+                Effect::Learn(lesson) => agenda.news.push(News::Lesson(lesson, self.machine.batch_time())),
                 Effect::End(id, ended) => self.end(id, ended, reply, agenda),
             }
         }

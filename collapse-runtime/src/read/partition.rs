@@ -5,7 +5,7 @@
 use std::ptr;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Wake, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::batch::{self, Outcome};
 use super::keys::{KeyHash, NewKey};
@@ -210,7 +210,7 @@ impl Partition {
         if let Some(monitor) = self.monitor.get() {
             ledger
                 .machine
-                .set_conditions(monitor.conditions(now), now, effects);
+                .set_conditions(monitor.conditions(), now, effects);
         }
     }
 
@@ -279,7 +279,7 @@ impl Partition {
                 News::Trouble(batch, trouble) => {
                     report::trouble(telemetry, &batch, trouble, rt::now())
                 }
-                News::Lesson(lesson) => self.learn(lesson),
+                News::Lesson(lesson, batch_time) => self.learn(lesson, batch_time),
                 News::Ended(batch, tally, change) => {
                     report::ended(telemetry, &batch, &tally, change)
                 }
@@ -287,13 +287,13 @@ impl Partition {
         }
     }
 
-    fn learn(&self, lesson: Lesson) {
+    fn learn(&self, lesson: Lesson, batch_time: Option<Duration>) {
         match lesson {
-            Lesson::Answered { .. } if self.monitor.get().is_none() => {}
+            Lesson::Answered if self.monitor.get().is_none() => {}
             // These callers have asked for an error, so no body should take their batch's place.
-            Lesson::Late { .. } | Lesson::Outrun { .. } if self.function.options.on_timeout => {}
+            Lesson::Late { .. } | Lesson::Outrun { .. } | Lesson::Hung { .. } if self.function.options.on_timeout => {}
             _ => {
-                if self.monitor().learn(lesson) {
+                if self.monitor().learn(lesson, batch_time) {
                     self.update(&mut None, |_| ());
                 }
             }

@@ -250,10 +250,10 @@ impl Machine {
         if let Some(took) = batch.running_for(now) {
             self.load.note_batch_time(took);
         }
-        let (calls, late_by) = (batch.callers.len(), batch.late_by(now));
-        effects.push(Effect::Learn(match answers_nobody {
-            true => Lesson::Failed { calls },
-            false => Lesson::Answered { late_by },
+        effects.push(Effect::Learn(match batch.late_by(now) {
+            _ if answers_nobody => Lesson::Failed { calls: batch.callers.len() },
+            Some(late_by) => Lesson::AnsweredLate(late_by),
+            None => Lesson::Answered,
         }));
         let demand = mem::take(&mut batch.callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);
@@ -287,6 +287,10 @@ impl Machine {
 impl Machine {
     pub(crate) fn waiting(&self) -> usize {
         self.waiting
+    }
+
+    pub(crate) fn batch_time(&self) -> Option<Duration> {
+        self.load.batch_time
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -416,6 +420,7 @@ impl Machine {
                 .batch_time
                 .unwrap_or_default()
                 .max(self.conditions.body_time),
+            last_body: self.conditions.last_body,
             is_suspended: self.conditions.is_suspended,
             effects,
         }

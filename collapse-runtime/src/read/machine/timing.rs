@@ -22,5 +22,5 @@ pub(super) fn watch_interval(limits: &Limits) -> Duration {
 /// How long an attempt may run before it seems hung, where queries take `usual`, and after the
 /// batch's earlier attempts seemed hung `hangs` times.
 pub(super) fn patience(limits: &Limits, usual: Duration, hangs: u8) -> Duration {
-    (2 * limits.max_wait * 3u32.pow(hangs.min(5).into())).max(3 * usual)
+    (2 * limits.max_wait * 3u32.pow(hangs.min(5).into())).max(usual * 5 / 2)
 }

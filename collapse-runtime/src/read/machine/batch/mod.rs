@@ -23,8 +23,10 @@ pub(super) struct Moment<'a> {
     pub(super) now: Instant,
     /// How long the open batch gathers.
     pub(super) period: Duration,
-    /// What the scope's queries take.
+    /// The longer of what the scope's batches and its bodies usually take.
     pub(super) query_time: Duration,
+    /// When the last body to return began and returned.
+    pub(super) last_body: Option<(Instant, Instant)>,
     pub(super) is_suspended: bool,
     pub(super) effects: &'a mut Effects,
 }
@@ -250,6 +252,7 @@ impl Batch {
                 next_check: at.now + timing::watch_interval(&self.limits),
             },
             began: at.now,
+            queued_until: at.now,
             has_slot,
             is_relied_on: self.is_released(),
         });

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Batch, Moment};
 use crate::gather;
-use crate::limit::{Admission, Lesson, Need};
+use crate::limit::{Admission, Lesson, Need, Prospect};
 use crate::observe::Cause;
 use crate::read::machine::callers::{CallerId, Callers};
 use crate::read::machine::effect::{
@@ -94,10 +94,16 @@ impl Batch {
             Phase::Running(_) => self.callers.demand.wanted_keys(),
             _ => 1,
         };
-        let is_hedge = cause == Cause::Timeout && !at.is_suspended;
+        let prospect = match self.phase {
+            _ if at.is_suspended => Prospect::None,
+            Phase::Parked(Resend::Never) => Prospect::None,
+            Phase::Parked(Resend::InHalves) if !self.can_be_halved() => Prospect::None,
+            _ if cause == Cause::Timeout && self.hangs == 0 => Prospect::LateBatch,
+            _ => Prospect::Resend,
+        };
         Some(Release {
             cause,
-            need: Need { is_hedge, room },
+            need: Need { prospect, room },
             has_company: self.callers.has_company(caller),
         })
     }
@@ -155,6 +161,11 @@ impl Batch {
                 self.free_runner_if_unneeded(at);
             }
         }
+        if let (Phase::Running(run), Some((began, returned))) = (&mut self.phase, at.last_body) {
+            if began <= run.began {
+                run.queued_until = run.queued_until.max(returned);
+            }
+        }
         let may_be_dropped = self.is_released() || self.callers.len() == 0;
         if may_be_dropped && self.seems_hung_at(at).is_some_and(|hung| at.now >= hung) {
             self.give_up_attempt(at);
@@ -167,20 +178,20 @@ impl Batch {
         };
         let patience = timing::patience(&self.limits, at.query_time, self.hangs);
         if self.outlives_its_callers() {
-            return Some(run.began + patience.max(PATIENCE_WITH_A_TASK));
+            return Some(run.queued_until + patience.max(PATIENCE_WITH_A_TASK));
         }
         match run.unanswered_wake() {
             // It is the runner that is slow, and a stall is dealt with in its own way.
             Some(_) => {
                 Some(at.now + patience).filter(|_| !run.is_stalled() && self.callers.len() > 1)
             }
-            None => Some(run.began + patience),
+            None => Some(run.queued_until + patience),
         }
     }
 
     fn give_up_attempt(&mut self, at: &mut Moment<'_>) {
         self.blame_backend(at);
-        self.learn(|calls| Lesson::Failed { calls }, at);
+        self.learn(|calls| Lesson::Hung { calls }, at);
         self.hangs = self.hangs.saturating_add(1);
         // They may now be better off in another line, and the runner must drop its future.
         self.wake_all(at);
@@ -209,12 +220,12 @@ impl Batch {
 
     /// Batching was suspended or has resumed, which changes what its queued callers should do.
     pub(crate) fn review(&mut self, at: &mut Moment<'_>) {
-        match (self.phase, self.wait) {
-            (_, Wait::Late(_)) if at.is_suspended => self.wake_all(at),
-            (Phase::Parked(Resend::Whole), _) if !at.is_suspended && self.callers.queued() > 0 => {
+        match self.phase {
+            _ if at.is_suspended && self.is_released() => self.wake_all(at),
+            Phase::Parked(Resend::Whole) if !at.is_suspended && self.callers.queued() > 0 => {
                 self.nominate(None, at);
             }
-            (Phase::Parked(Resend::InHalves), _) if !at.is_suspended => self.wake_all(at),
+            Phase::Parked(Resend::InHalves) if !at.is_suspended => self.wake_all(at),
             _ => {}
         }
     }
@@ -222,9 +233,14 @@ impl Batch {
     /// Its callers in two groups, if it has failed and should now be sent again in halves.
     pub(crate) fn cut_in_two(&self) -> Option<([Callers; 2], Vec<(u8, CallerId)>)> {
         let keys = self.callers.demand.wanted_keys();
-        let is_due = matches!(self.phase, Phase::Parked(Resend::InHalves)) && keys > 2;
+        let is_due = matches!(self.phase, Phase::Parked(Resend::InHalves)) && self.can_be_halved();
         let cut = is_due.then(|| self.callers.demand.wanted().nth(gather::midpoint(keys)))??;
         Some(self.callers.split(cut))
+    }
+
+    /// Two keys are not worth it: a half of one key is left to the body.
+    fn can_be_halved(&self) -> bool {
+        self.callers.demand.wanted_keys() > 2
     }
 
     pub(crate) fn half(&self, id: BatchId, callers: Callers, now: Instant) -> Self {
