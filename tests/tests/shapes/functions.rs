@@ -240,7 +240,7 @@ async fn instrument_records_nothing_that_a_pattern_leaves_out() {
     #[derive(Clone, Debug, PartialEq, Eq, Hash)]
     struct Login {
         user: u64,
-        password: &'static str,
+        password: String,
     }
 
     macro_rules! with_attributes {
@@ -267,7 +267,7 @@ async fn instrument_records_nothing_that_a_pattern_leaves_out() {
         tracing::subscriber::set_default(tracing_subscriber::registry().with(spans.clone()));
     let login = || Login {
         user: 1,
-        password: "secret",
+        password: "secret".to_owned(),
     };
     assert_eq!(plain(login(), "token", &(2, 3)).await, 3);
     assert_eq!(above(login(), "token", &(2, 3)).await, 3);

@@ -96,6 +96,17 @@ async fn under_async_trait_too() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_crate_may_insist_on_explicit_returns() {
+    #[deny(clippy::implicit_return)]
+    #[request_collapser(batch = "doubled")]
+    async fn one(id: u64) -> u64 {
+        return id;
+    }
+
+    assert_eq!(one(1).await, 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_the_users_own_shadowing_is_reported() {
     #[request_collapser(batch = |ids| doubled(ids.repeat(times)), key = id)]
     async fn copied(times: usize, id: u64) -> u64 {

@@ -109,7 +109,7 @@ async fn arguments_are_dropped_in_the_order_of_an_async_fn() {
     assert_eq!(collapsed, plain);
 }
 
-twice!(plain_block, collapsed_block, [fn] (
+twice!(plain_block, collapsed_block, [#[expect(clippy::manual_async_fn)] fn] (
     a: Guard, b: Guard, _c: Guard, d: Guard
 ) -> impl Future<Output = u64> {
     async move { enter_body(&[&b, &a, &d]).map(|()| 0).await }
