@@ -81,6 +81,7 @@ impl Plan<'_> {
     fn join(&self) -> TokenStream {
         let (options, scope, key) = (self.constant_options(), self.scope_parts(), self.key());
         let (clone_checks, waiter, weight) = (self.clone_checks(), self.waiter(), self.weight());
+        let waiter = self.verifying(waiter);
         let bindings = self.bindings_for(&quote!(#scope #weight));
         code!(Span::call_site()=>
             let waker = __collapse::CurrentWaker.await;

@@ -33,6 +33,17 @@ impl Plan<'_> {
         )
     }
 
+    /// Under `verify`, makes `waiter` send a sample of calls on to the body.
+    pub(super) fn verifying(&self, waiter: TokenStream) -> TokenStream {
+        let Some(name) = self.options.names.iter().find(|name| *name == "verify") else {
+            return waiter;
+        };
+        code!(name.span()=>
+            let sampler = __collapse::VerifiedValue::sampler(call.function, shape);
+            #waiter.verifying(sampler)
+        )
+    }
+
     /// Without the option, the step has no values and needs no arm.
     fn on_error(&self) -> Option<TokenStream> {
         let Written { name, value } = self.options.on_error.as_ref()?;

@@ -32,6 +32,7 @@ const USAGE: &[&str] = &[
     "spawn",
     "share_in_flight",
     "request_cache",
+    "verify = 100",
     "name = \"users.fetch\"",
     "crate = collapse_runtime",
 ];
@@ -45,7 +46,7 @@ pub(crate) struct Written<T> {
 #[derive(Default)]
 pub(crate) struct Options {
     pub(crate) batch: Option<Written<Batch>>,
-    /// `max_wait_ms`, `window_ms` and the limits. Each is named for its setter on `Settings`.
+    /// `max_wait_ms`, `window_ms`, `verify` and the limits. Each is named for its setter on `Settings`.
     pub(crate) numbers: Vec<Written<Expr>>,
     pub(crate) weight: Option<Written<Expr>>,
     pub(crate) key: Option<Written<Vec<Ident>>>,

@@ -121,7 +121,7 @@ impl<'a> Plan<'a> {
 /// Checks literals. The runtime checks constants, when the compiler evaluates them.
 fn check_numbers(numbers: &[Written<Expr>]) -> Result<()> {
     for Written { name, value } in numbers {
-        if name != "window_ms" && literal(value) == Some(0) {
+        if name != "window_ms" && name != "verify" && literal(value) == Some(0) {
             let message = format!("`{name}` must be at least 1; leave it out for the default");
             return Err(Error::new_spanned(value, message));
         }

@@ -1,5 +1,6 @@
 //! Running the function's own body.
 
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -7,19 +8,30 @@ use pin_project_lite::pin_project;
 
 use super::shape::{Carries, Shape};
 use super::table::copier;
+use super::verify::Check;
 use crate::read::BodyRun;
 
 /// A call's leave to run the body.
-pub struct Body<R, V>(pub(super) BodyRun, pub(super) Shape<R, V>);
+pub struct Body<R, V> {
+    run: BodyRun,
+    /// For a call that `verify` picked.
+    check: Option<Box<Check>>,
+    shape: PhantomData<Shape<R, V>>,
+}
 
 impl<R, V> Shape<R, V> {
     /// For a call that `when` keeps out of the batch.
     pub fn run_directly(self) -> Body<R, V> {
-        Body(BodyRun::default(), self)
+        Body::new(BodyRun::default(), None)
     }
 }
 
 impl<R, V> Body<R, V> {
+    pub(super) fn new(run: BodyRun, check: Option<Box<Check>>) -> Self {
+        let shape = PhantomData;
+        Self { run, check, shape }
+    }
+
     pub fn around<F: Future<Output = R>>(self, body: F) -> Running<F, R, V> {
         Running { body, leave: self }
     }
@@ -44,11 +56,15 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
         let this = self.project();
-        let marked = this.leave.0.mark_thread();
+        let marked = this.leave.run.mark_thread();
         let output = ready!(this.body.poll(cx));
         drop(marked);
-        let run = std::mem::take(&mut this.leave.0);
-        match output.as_found() {
+        let run = std::mem::take(&mut this.leave.run);
+        let found = output.as_found();
+        if let Some(check) = &this.leave.check {
+            check.compare(found);
+        }
+        match found {
             Some(found) => run.succeed(&copier(&found)),
             None => run.fail(),
         }

@@ -32,9 +32,11 @@ mod owned;
 mod rows;
 mod shape;
 mod site;
+mod step;
 mod strays;
 mod table;
 mod tally;
+mod verify;
 mod wait;
 
 pub use self::arguments::{
@@ -56,7 +58,9 @@ pub use self::shape::{
     CollapsedValue, ResultOnMissing, ResultOnTimeout, ReturnType, ReturnsResult, never,
 };
 pub use self::site::Site;
-pub use self::wait::{CurrentWaker, Step};
+pub use self::step::Step;
+pub use self::verify::VerifiedValue;
+pub use self::wait::CurrentWaker;
 pub use crate::config::Settings;
 pub use crate::erased::Compared;
 pub use crate::function::Options;

@@ -1,6 +1,5 @@
 //! The future that an annotated function awaits before it decides whether to run its body.
 
-use std::any::Any;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -12,10 +11,10 @@ use super::key_errors::PerKey;
 use super::keys::Keys;
 use super::output::Rejection;
 use super::shape::{Carries, Shape};
-use super::table::{Answer, Table, copier};
-use crate::erased::{ONE_TYPE, Part};
-use crate::observe::Cause;
-use crate::read::{self, Fetch, Function, Turn};
+use super::step::{Step, poll_call, poll_step};
+use super::verify::Sampler;
+use crate::erased::Part;
+use crate::read::{self, Fetch, Function};
 
 /// Never pends. With the waker in hand a call joins its batch in one synchronous step, so its
 /// future need not store the key or the scope.
@@ -31,7 +30,11 @@ impl Future for CurrentWaker {
 }
 
 /// A call that has joined its batch, and must be awaited at once.
-pub struct Call<K>(read::Call, PhantomData<fn() -> K>);
+pub struct Call<K> {
+    call: read::Call,
+    pub function: &'static Function,
+    key: PhantomData<fn() -> K>,
+}
 
 /// A method of the key, so that a mistake in the key hides the errors that follow from it.
 pub trait Join: Hash + Eq + Clone + Send + Sync + 'static {
@@ -42,10 +45,11 @@ pub trait Join: Hash + Eq + Clone + Send + Sync + 'static {
         weight: usize,
         waker: Waker,
     ) -> Call<Self> {
-        Call(
-            read::Call::new(function, scope, self, weight, waker),
-            PhantomData,
-        )
+        Call {
+            call: read::Call::new(function, scope, self, weight, waker),
+            function,
+            key: PhantomData,
+        }
     }
 }
 
@@ -64,7 +68,7 @@ impl<K> Call<K> {
         Wait {
             _batch: PhantomData,
             fetch: InCaller::new(fetch),
-            call: self.0,
+            call: self.call,
             shape: PhantomData,
         }
     }
@@ -81,21 +85,10 @@ impl<K> Call<K> {
         Wait {
             _batch: PhantomData,
             fetch: InTask::new(fetch),
-            call: self.0,
+            call: self.call,
             shape: PhantomData,
         }
     }
-}
-
-pub enum Step<R, V, E> {
-    Answer(R),
-    /// For `on_error`.
-    Error(E),
-    /// For `on_missing = || ..`.
-    Missing,
-    /// For `on_timeout`.
-    TimedOut,
-    RunBody(Body<R, V>),
 }
 
 pub struct Wait<R, V, F, Fut = ()> {
@@ -123,39 +116,41 @@ where
     }
 }
 
-/// Apart from [`Wait`], so that functions with the same return type share one copy.
-fn poll_call<R: Carries<V>, V: Clone + Send + Sync + 'static, E: Rejection, P: PerKey<R>>(
-    call: &mut read::Call,
-    fetch: &mut dyn Fetch,
-    cx: &mut Context<'_>,
-) -> Poll<Step<R, V, E>> {
-    let found = loop {
-        let shared;
-        let (table, index): (&dyn Any, _) = match ready!(call.poll(cx, fetch)) {
-            Turn::Answered(table, index) => (table, index),
-            Turn::Shared(table) => {
-                shared = table;
-                (&*shared, 0)
-            }
-            Turn::Rejected(error) => return Poll::Ready(Step::Error(E::unerase(error))),
-            Turn::TimedOut => return Poll::Ready(Step::TimedOut),
-            Turn::RunBody(run) => return Poll::Ready(Step::RunBody(Body(run, Shape(PhantomData)))),
-        };
-        let Some(Table::<V> { directory, values }) = table.downcast_ref() else {
-            unreachable!("{ONE_TYPE}")
-        };
-        match directory.get(index) {
-            Answer::At(position) => break Some(values.as_slice()[position as usize].clone()),
-            Answer::Nothing => break None,
-            Answer::Error(position) => match P::take(&*directory.errors[position as usize]) {
-                Some(error) => return Poll::Ready(Step::Answer(error)),
-                None => call.fall_back(Cause::Error),
-            },
-            Answer::MissingError => return Poll::Ready(Step::Missing),
-            Answer::FallBack(cause) => call.fall_back(cause),
-            Answer::NotSent => call.fall_back(Cause::Missing),
+impl<R, V, F, Fut> Wait<R, V, F, Fut> {
+    pub fn verifying(self, sampler: Sampler<V>) -> Verifying<R, V, F, Fut> {
+        let wait = self;
+        Verifying { wait, sampler }
+    }
+}
+
+/// A [`Wait`] that sends a sample of calls on to the body, whatever the batch said.
+pub struct Verifying<R, V, F, Fut> {
+    wait: Wait<R, V, F, Fut>,
+    sampler: Sampler<V>,
+}
+
+impl<R, V, F, Fut> Future for Verifying<R, V, F, Fut>
+where
+    R: Carries<V>,
+    V: Clone + Send + Sync + 'static,
+    F: Fetch + Fetches<Rejection: Rejection, PerKey: PerKey<R>>,
+{
+    type Output = Step<R, V, F::Rejection>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let Self { wait, sampler } = self.get_mut();
+        let Wait { call, fetch, .. } = wait;
+        let step = ready!(poll_step::<R, V, F::Rejection, F::PerKey>(call, fetch, cx));
+        if !(call.was_decided_by_batch() && sampler.is_due()) {
+            step.remember(call);
+            return Poll::Ready(step);
         }
-    };
-    call.remember(&copier(&found.as_ref()));
-    Poll::Ready(Step::Answer(R::from_found(found)))
+        let check = match &step {
+            Step::Answer(answer) => Some(sampler.check_against(answer.as_found())),
+            Step::Missing => Some(sampler.check_against(None)),
+            // A batch that failed said nothing about this key.
+            Step::Error(_) | Step::TimedOut | Step::RunBody(_) => None,
+        };
+        Poll::Ready(Step::RunBody(Body::new(call.run_body_too(), check)))
+    }
 }

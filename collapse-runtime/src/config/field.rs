@@ -22,6 +22,7 @@ named!(
     max_batch_size,
     max_batch_weight,
     max_concurrent_batches,
-    max_concurrent_fallbacks
+    max_concurrent_fallbacks,
+    verify
 );
 named!(queue_capacity, retries, backoff_ms, max_backoff_ms);

@@ -37,6 +37,7 @@ pub(crate) struct LiveSettings {
     max_batch_weight: AtomicUsize,
     max_concurrent_batches: AtomicUsize,
     max_concurrent_fallbacks: AtomicUsize,
+    verify: AtomicUsize,
 }
 
 impl LiveSettings {
@@ -62,6 +63,7 @@ impl LiveSettings {
         self.max_batch_weight.store(weight, Relaxed);
         self.max_concurrent_batches.store(batches, Relaxed);
         self.max_concurrent_fallbacks.store(fallbacks, Relaxed);
+        self.verify.store(settings.verify.unwrap_or(0), Relaxed);
     }
 
     pub(crate) fn is_enabled(&self) -> bool {
@@ -72,6 +74,12 @@ impl LiveSettings {
     /// new value must reach the callers that already queue.
     pub(crate) fn max_concurrent_fallbacks(&self) -> Option<usize> {
         Some(self.max_concurrent_fallbacks.load(Relaxed)).filter(|limit| *limit != UNWRITTEN)
+    }
+
+    /// One call in how many is verified, or 0 for none.
+    #[inline]
+    pub(crate) fn verify(&self) -> usize {
+        self.verify.load(Relaxed)
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -43,6 +43,10 @@ pub struct Settings {
         serde(deserialize_with = "field::max_concurrent_fallbacks")
     )]
     pub max_concurrent_fallbacks: Option<usize>,
+    /// One call in this many also runs the body, and 0 is none. It has effect only on a function
+    /// whose attribute has `verify`.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::verify"))]
+    pub verify: Option<usize>,
 }
 
 /// Writes all that treats each field of a table of settings alike.
@@ -92,6 +96,7 @@ fields!(Settings {
     max_batch_weight: usize,
     max_concurrent_batches: usize,
     max_concurrent_fallbacks: usize,
+    verify: usize,
 });
 
 impl Settings {

@@ -28,6 +28,8 @@ pub struct Function<P> {
     pub(crate) batch_gates: Gates,
     /// The user is told of stray keys only once.
     pub(crate) has_had_stray_key: AtomicBool,
+    /// Counts towards the next call that `verify` picks.
+    pub(crate) verifiable_calls: AtomicUsize,
     monitors: Monitors,
     /// The last batch's size, so that the next one need not grow step by step.
     size_hint: AtomicUsize,
@@ -37,14 +39,19 @@ impl<P> Function<P> {
     pub(crate) fn new(name: &str, options: &'static Options) -> Self {
         // Keys come from the network, so the seed comes from the operating system.
         let seed = RandomState::new().hash_one(name);
+        let telemetry = Telemetry::new(name);
+        if options.settings.verify.is_some() {
+            telemetry.announce_verification();
+        }
         Self {
             options,
             settings: LiveSettings::new(&options.settings),
             hasher: SeedableRandomState::with_seed(seed, SharedSeed::global_random()),
-            telemetry: Telemetry::new(name),
+            telemetry,
             partitions: Partitions::default(),
             batch_gates: Gates::default(),
             has_had_stray_key: AtomicBool::new(false),
+            verifiable_calls: AtomicUsize::new(0),
             monitors: Monitors::default(),
             size_hint: AtomicUsize::new(0),
         }

@@ -49,6 +49,10 @@ pub struct FunctionStats {
     pub fallback_limit: u64,
     /// Scopes in which batching is suspended now, because batches keep failing.
     pub suspended_scopes: u64,
+    /// Calls for which `verify` compared the batch's answer with the body's.
+    pub verified: u64,
+    /// Those for which the two differed.
+    pub mismatches: u64,
 }
 
 /// Calls that fell back, by cause. Callers that share one run of the body each count.
@@ -120,6 +124,8 @@ impl Display for FunctionStats {
             split_batches,
             fallback_limit,
             suspended_scopes,
+            verified,
+            mismatches,
         } = self;
         write!(
             f,
@@ -135,6 +141,9 @@ impl Display for FunctionStats {
         }
         if *suspended_scopes > 0 {
             write!(f, ", suspended scopes {suspended_scopes}")?;
+        }
+        if *verified > 0 {
+            write!(f, ", verified {verified} (mismatches {mismatches})")?;
         }
         Ok(())
     }

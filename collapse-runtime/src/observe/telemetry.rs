@@ -21,10 +21,12 @@ pub(crate) enum Counter {
     CacheHits,
     ResentBatches,
     SplitBatches,
+    Verified,
+    Mismatches,
 }
 
 /// Indexed by [`Counter`].
-const SERIES: [&str; 9] = [
+const SERIES: [&str; 11] = [
     "collapse_calls_total",
     "collapse_merged_calls_total",
     "collapse_batches_total",
@@ -34,6 +36,8 @@ const SERIES: [&str; 9] = [
     "collapse_cache_hits_total",
     "collapse_resent_batches_total",
     "collapse_split_batches_total",
+    "collapse_verified_total",
+    "collapse_mismatches_total",
 ];
 
 /// The series from here on, and the last cause, appear when they first move.
@@ -81,6 +85,7 @@ pub(crate) struct Telemetry {
     totals: Totals,
     failure_lines: Throttle,
     suspension_lines: Throttle,
+    mismatch_lines: Throttle,
 }
 
 impl Telemetry {
@@ -97,6 +102,7 @@ impl Telemetry {
             totals,
             failure_lines: Throttle::default(),
             suspension_lines: Throttle::default(),
+            mismatch_lines: Throttle::default(),
         };
         telemetry.move_queue_depth(0);
         telemetry
@@ -176,6 +182,29 @@ impl Telemetry {
         );
     }
 
+    /// Starts the series of `verify` at 0, so that an alert sees the first mismatch.
+    pub(crate) fn announce_verification(&self) {
+        for counter in [Counter::Verified, Counter::Mismatches] {
+            self.meter.count(SERIES[counter as usize], 0);
+        }
+    }
+
+    /// A call was verified. A `mismatch` names the kinds of answer that the batch and the body gave.
+    pub(crate) fn count_verified(&self, mismatch: Option<(&str, &str)>, now: Instant) {
+        self.count(Counter::Verified, 1);
+        let Some((batch, body)) = mismatch else {
+            return;
+        };
+        self.count(Counter::Mismatches, 1);
+        let Some(skipped) = self.mismatch_lines.admit(now) else {
+            return;
+        };
+        let (name, skipped) = (self.name(), (skipped > 0).then_some(skipped));
+        contained(
+            || tracing::warn!(target: TARGET, name, batch, body, skipped, "the batch and the body disagree"),
+        );
+    }
+
     /// Tells the user of something to change. The caller sees to it that this is said only once.
     pub(crate) fn advise(&self, advice: &str) {
         contained(|| tracing::warn!(target: TARGET, name = self.name(), "{advice}"));
@@ -191,6 +220,8 @@ impl Telemetry {
         stats.restarts += total(Counter::Restarts);
         stats.cache_hits += total(Counter::CacheHits);
         stats.resent_batches += total(Counter::ResentBatches);
+        stats.verified += total(Counter::Verified);
+        stats.mismatches += total(Counter::Mismatches);
         stats.split_batches += total(Counter::SplitBatches);
         stats.suspended_scopes += self.totals.suspended_scopes.load(Relaxed).max(0) as u64;
         let fallbacks = |cause: Cause| self.totals.fallbacks[cause as usize].load(Relaxed);

@@ -201,6 +201,16 @@ impl Call {
         }
     }
 
+    /// Whether its [`Turn`] was the batch's doing, and came from no body or cache.
+    pub(crate) fn was_decided_by_batch(&self) -> bool {
+        matches!(self.stage, Stage::InBatch(..) | Stage::TimedOut)
+    }
+
+    /// For `verify`: the body runs too, with no slot, and the request cache gets its answer.
+    pub(crate) fn run_body_too(&mut self) -> BodyRun {
+        BodyRun::default().caching(self.cache_miss.take())
+    }
+
     /// Copies the answer only if the request cache wants it.
     #[inline]
     pub(crate) fn remember(&mut self, copy: &dyn Fn() -> Arc<Erased>) {

@@ -10,3 +10,4 @@ mod stats;
 mod stray_keys;
 mod support;
 mod traces;
+mod verify;

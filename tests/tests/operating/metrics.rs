@@ -116,3 +116,18 @@ async fn queue_depth_follows_the_backlog_back_to_zero() {
         }
     });
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_function_with_verify_has_its_series_from_the_start() {
+    collapsed!(get, name = "checked", verify = 0);
+    let (backend, recorder) = (Backend::new(), DebuggingRecorder::new());
+    let _local = set_default_local_recorder(&recorder);
+    for (verify, verified) in [(0, 0), (1, 2)] {
+        let settings = collapse_runtime::Settings::new().verify(verify);
+        settings.apply_to("checked").unwrap();
+        ask([1, 2], |id| get(&backend, id)).await;
+        let series = changes(&recorder, "checked");
+        assert!(series.contains(&format!("collapse_verified_total counter {verified}")));
+        assert!(series.contains(&"collapse_mismatches_total counter 0".to_owned()));
+    }
+}
