@@ -13,9 +13,9 @@ use clap::{Parser, Subcommand};
 use collapse_benches::options::Options;
 
 use crate::catalog::model;
-use crate::sections::{compile, cpu, flusher, lone, memory, open_loop, postgres};
+use crate::sections::{compile, cpu, faults, flusher, lone, memory, open_loop, postgres};
 
-/// Measures the attribute beside its peers. With no section named, runs them all.
+/// Measures the attribute beside its peers. With no section named, runs all but `faults`.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -24,7 +24,7 @@ struct Cli {
     options: Options,
     #[command(flatten)]
     postgres: postgres::Args,
-    /// Draw the charts of the CPU and open-loop sections into docs/.
+    /// Draw the charts of the CPU, open-loop and faults sections into docs/.
     #[arg(long, global = true)]
     charts: bool,
 }
@@ -41,6 +41,8 @@ enum Section {
     OpenLoop(open_loop::Args),
     /// Throughput on PostgreSQL.
     Postgres,
+    /// Latency and throughput through faults, on a PostgreSQL cluster that it starts itself.
+    Faults,
     /// Debug compile time.
     Compile,
     /// CPU time per item of the Flusher.
@@ -86,6 +88,12 @@ impl Cli {
                 let results = open_loop::run(args, &self.options)?;
                 if self.charts {
                     charts::open_loop(&docs.join("open-loop.svg"), &results)?;
+                }
+            }
+            Section::Faults => {
+                let trials = faults::run()?;
+                if self.charts {
+                    charts::faults(&docs.join("faults.svg"), &trials)?;
                 }
             }
             Section::Memory => memory::run(&self.options)?,

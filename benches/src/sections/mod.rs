@@ -2,6 +2,7 @@
 
 pub mod compile;
 pub mod cpu;
+pub mod faults;
 pub mod flusher;
 pub mod lone;
 pub mod memory;

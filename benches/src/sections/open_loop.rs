@@ -46,7 +46,7 @@ pub fn run(args: &Args, options: &Options) -> Result<Results> {
     let mut results = Vec::new();
     for rate in args.rates.iter().map(|rate| rate.get()) {
         report::heading(format_args!("Open loop: {rate} calls/s"));
-        let arrivals = Arrivals::poisson(rate)?;
+        let arrivals = Arrivals(poisson(rate, 1)?);
         let contenders = options
             .contenders()
             .filter(|contender| *contender != Contender::Floor);
@@ -109,26 +109,20 @@ fn judge(rate: u32, all: &[Series<Setup, Run>]) {
 /// When each call is due, from the start of a run. Every run gets the same ones.
 struct Arrivals(Vec<Duration>);
 
-impl Arrivals {
-    /// A second's worth.
-    fn poisson(rate: u32) -> Result<Self> {
-        let gaps = Xoshiro256PlusPlus::seed_from_u64(1).sample_iter(Exp::new(f64::from(rate))?);
-        let times: Vec<f64> = gaps
-            .take(rate as usize + 1)
-            .scan(0.0, |time, gap| {
-                *time += gap;
-                Some(*time)
-            })
-            .collect();
-        // Scaled so that the one after the last falls on the second, which makes the rate exact.
-        let (end, times) = times.split_last().expect("at least one was taken");
-        Ok(Self(
-            times
-                .iter()
-                .map(|time| Duration::from_secs_f64(time / end))
-                .collect(),
-        ))
-    }
+/// When each call is due, for this many seconds. The times are the same whenever it is asked.
+pub fn poisson(rate: u32, seconds: u32) -> Result<Vec<Duration>> {
+    let gaps = Xoshiro256PlusPlus::seed_from_u64(1).sample_iter(Exp::new(f64::from(rate))?);
+    let times: Vec<f64> = gaps
+        .take(rate as usize * seconds as usize + 1)
+        .scan(0.0, |time, gap| {
+            *time += gap;
+            Some(*time)
+        })
+        .collect();
+    // Scaled so that the one after the last falls on the end, which makes the rate exact.
+    let (end, times) = times.split_last().expect("at least one was taken");
+    let scaled = |time| Duration::from_secs_f64(time / end * f64::from(seconds));
+    Ok(times.iter().map(scaled).collect())
 }
 
 impl Experiment<Pooled> for Arrivals {

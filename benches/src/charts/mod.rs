@@ -1,4 +1,6 @@
-//! The two charts of the docs.
+//! The charts of the docs.
+
+mod faults;
 
 use std::fs;
 use std::ops::Range;
@@ -12,6 +14,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+pub use self::faults::faults;
 use crate::sections::{cpu, open_loop};
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -119,7 +122,7 @@ pub fn open_loop(file: &Path, results: &open_loop::Results) -> Result<()> {
             "Poisson arrivals, a pool of 8, 1 ms queries, default settings",
             text(20),
         )?;
-        let (panels, legend) = area.split_vertically(365);
+        let (panels, below) = area.split_vertically(365);
         let (left, right) = panels.split_horizontally(50.percent_width());
         panel(
             &left,
@@ -131,18 +134,22 @@ pub fn open_loop(file: &Path, results: &open_loop::Results) -> Result<()> {
             "queries per second",
             &lines(results, |run| run.queries_per_second),
         )?;
-        for (series, cell) in results[0]
-            .1
-            .iter()
-            .zip(legend.margin(8, 0, 40, 0).split_evenly((2, 4)))
-        {
-            let contender = series.entry.contender;
-            cell.draw(&PathElement::new([(0, 12), (22, 12)], stroke(contender)))?;
-            let style = text(16).pos(Pos::new(HPos::Left, VPos::Center));
-            cell.draw(&Text::new(contender.to_string(), (28, 12), style))?;
-        }
-        Ok(())
+        let contenders = results[0].1.iter().map(|series| series.entry.contender);
+        legend(&below.margin(8, 0, 40, 0), (2, 4), contenders)
     })
+}
+
+fn legend(
+    area: &Area,
+    rows_and_columns: (usize, usize),
+    contenders: impl Iterator<Item = Contender>,
+) -> Result<()> {
+    for (contender, cell) in contenders.zip(area.split_evenly(rows_and_columns)) {
+        cell.draw(&PathElement::new([(0, 12), (22, 12)], stroke(contender)))?;
+        let style = text(16).pos(Pos::new(HPos::Left, VPos::Center));
+        cell.draw(&Text::new(contender.to_string(), (28, 12), style))?;
+    }
+    Ok(())
 }
 
 type Line = (Contender, Vec<(f64, f64)>);
