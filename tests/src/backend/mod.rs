@@ -82,7 +82,6 @@ impl std::fmt::Display for Error {
 
 pub type Answer = Result<Row, Error>;
 
-#[derive(Clone)]
 struct Asked {
     at: u64,
     ids: Vec<u32>,
@@ -120,6 +119,11 @@ impl Backend {
             start: Instant::now(),
             token: Arc::default(),
         })
+    }
+
+    /// Every batch from now on does this.
+    pub fn switch_batches_to(&self, act: Act) {
+        self.batches.switch_to(act);
     }
 
     pub fn key(&self, id: u32) -> Key {
@@ -169,13 +173,13 @@ impl Backend {
 
     /// When each batch began, and its keys.
     pub fn batches(&self) -> Vec<(u64, Vec<u32>)> {
-        let log = self.batches.log().into_iter();
-        log.map(|(batch, _)| (batch.at, batch.ids)).collect()
+        self.batches
+            .log(|batch, _| Some((batch.at, batch.ids.clone())))
     }
 
     /// When each run of the body began.
     pub fn bodies(&self) -> Vec<u64> {
-        self.bodies.log().iter().map(|(body, _)| body.at).collect()
+        self.bodies.log(|body, _| Some(body.at))
     }
 
     /// The number of the call that begins next.
@@ -185,9 +189,8 @@ impl Backend {
 
     /// When this call ran the body, and what the body did.
     pub fn bodies_of(&self, call: usize) -> Vec<(u64, Act)> {
-        let log = self.bodies.log().into_iter();
-        let own = log.filter(|(body, _)| body.call == Some(call));
-        own.map(|(body, act)| (body.at, act)).collect()
+        self.bodies
+            .log(|body, act| (body.call == Some(call)).then_some((body.at, act)))
     }
 
     /// The batch futures that have neither ended nor been dropped.

@@ -50,7 +50,7 @@ pub struct Query {
     _running: Arc<()>,
 }
 
-impl<Asked: Clone> Script<Asked> {
+impl<Asked> Script<Asked> {
     pub const fn new(acts: Vec<Act>) -> Self {
         Self {
             acts: Mutex::new(acts),
@@ -78,10 +78,12 @@ impl<Asked: Clone> Script<Asked> {
         Query { act, _running }
     }
 
-    /// What each query asked and did, in the order in which they began.
-    pub fn log(&self) -> Vec<(Asked, Act)> {
+    /// What `pick` takes from each query, in the order in which they began.
+    pub fn log<T>(&self, pick: impl Fn(&Asked, Act) -> Option<T>) -> Vec<T> {
         let log = self.log.lock().unwrap();
-        log.iter().map(|it| (it.asked.clone(), it.act)).collect()
+        log.iter()
+            .filter_map(|it| pick(&it.asked, it.act))
+            .collect()
     }
 
     /// What was asked since this was last called.
@@ -97,7 +99,7 @@ impl<Asked: Clone> Script<Asked> {
     }
 }
 
-impl<Asked: Clone> Default for Script<Asked> {
+impl<Asked> Default for Script<Asked> {
     fn default() -> Self {
         Self::new(Vec::new())
     }

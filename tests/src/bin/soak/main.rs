@@ -5,6 +5,8 @@
 //! ```
 
 mod churn;
+mod clients;
+mod outages;
 mod scaling;
 
 use std::alloc::System;
@@ -21,11 +23,14 @@ static HEAP: Cap<System> = Cap::new(System, usize::MAX);
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        [] => churn::check().and_then(|()| scaling::check()),
+        [] => churn::check()
+            .and_then(|()| outages::check())
+            .and_then(|()| scaling::check()),
         ["churn"] => churn::check(),
+        ["outages"] => outages::check(),
         ["scaling"] => scaling::check(),
         ["measure", crowd, callers] => scaling::measure(crowd, callers.parse()?),
-        _ => bail!("usage: soak [churn | scaling]"),
+        _ => bail!("usage: soak [churn | outages | scaling]"),
     }
 }
 

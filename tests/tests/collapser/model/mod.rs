@@ -2,6 +2,7 @@
 //!
 //! Every call is also a write, and [`Backend::call`] checks its answer's key, scope and freshness.
 
+mod crowds;
 mod scenario;
 
 use std::collections::BTreeSet;

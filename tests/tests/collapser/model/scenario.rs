@@ -74,14 +74,22 @@ pub struct Visit {
 }
 
 async fn visit(backend: Arc<Backend>, options: Options, caller: Caller) -> Visit {
+    match options {
+        Options::Adaptive => visit_through(adaptive, backend, caller).await,
+        Options::Windowed => visit_through(windowed, backend, caller).await,
+        Options::Sharing => visit_through(sharing, backend, caller).await,
+        Options::Limited => visit_through(limited, backend, caller).await,
+    }
+}
+
+pub async fn visit_through(
+    function: impl Function,
+    backend: Arc<Backend>,
+    caller: Caller,
+) -> Visit {
     backend.until(caller.at).await;
     let number = backend.next_call();
-    let mut call = match options {
-        Options::Adaptive => backend.call(adaptive, caller.id),
-        Options::Windowed => backend.call(windowed, caller.id),
-        Options::Sharing => backend.call(sharing, caller.id),
-        Options::Limited => backend.call(limited, caller.id),
-    };
+    let mut call = backend.call(function, caller.id);
     let reply = match caller.fate {
         Fate::Patient => Some(call.await),
         Fate::GivesUpAfter(delay) => timeout(ms(delay), call).await.ok(),
@@ -133,7 +141,7 @@ pub fn play(
         for (scope, backend) in backends.iter().enumerate() {
             let visits = Vec::from_iter(visits.iter().filter(|visit| visit.caller.scope == scope));
             backend.assert_nothing_left();
-            check_batches(backend, &visits);
+            check_batches(backend, &visits, SIZE);
             for visit in &visits {
                 check_reply(backend, options, visit);
                 if visit.caller.fate == Fate::Patient {
@@ -145,7 +153,7 @@ pub fn play(
     })
 }
 
-fn check_batches(backend: &Backend, visits: &[&Visit]) {
+pub fn check_batches(backend: &Backend, visits: &[&Visit], max_size: usize) {
     for (at, ids) in backend.batches() {
         let present = visits
             .iter()
@@ -154,14 +162,14 @@ fn check_batches(backend: &Backend, visits: &[&Visit]) {
         let sent = BTreeSet::from_iter(&ids);
         assert!(sent.is_subset(&wanted), "unwanted keys in {ids:?} at {at}");
         assert!(
-            sent.len() == ids.len() && (1..=SIZE).contains(&ids.len()),
+            sent.len() == ids.len() && (1..=max_size).contains(&ids.len()),
             "{ids:?}"
         );
     }
 }
 
 /// A caller runs the body at most once, and only its own run can fail it.
-fn check_reply(backend: &Backend, options: Options, visit: &Visit) {
+pub fn check_reply(backend: &Backend, options: Options, visit: &Visit) {
     let bodies = backend.bodies_of(visit.number);
     let is_explained = match (visit.reply, &bodies[..]) {
         (Some(Stale(_)), []) => options == Options::Sharing,
