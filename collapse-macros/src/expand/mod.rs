@@ -106,9 +106,11 @@ impl Plan<'_> {
         let share_in_flight = options.share_in_flight.is_some();
         let request_cache = options.request_cache.is_some();
         let on_timeout = options.on_timeout.is_some();
+        let scope_parts = self.scope_part_names();
         quote!(__collapse::Options {
             name: #name,
             settings: __collapse::Settings::new() #(#setters)*,
+            scope_parts: #scope_parts,
             share_in_flight: #share_in_flight,
             request_cache: #request_cache,
             on_timeout: #on_timeout,

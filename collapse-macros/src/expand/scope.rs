@@ -38,6 +38,31 @@ impl Plan<'_> {
         quote!(&[#(#parts),*])
     }
 
+    /// `&[ScopePart]`: what a warning calls each of [`Self::scope_parts`].
+    pub(super) fn scope_part_names(&self) -> TokenStream {
+        let instance = |(name, _): (TokenStream, _)| {
+            let name = name.to_string();
+            quote!(Instance(#name))
+        };
+        let mut parts = match self.scope() {
+            Scope::Instance => self.instances().map(instance).collect(),
+            Scope::Global => Vec::new(),
+            Scope::Equal(_) => vec![quote!(Scope)],
+        };
+        parts.extend(self.with_role(Role::Compared).map(|parameter| {
+            let written = parameter.pattern().map(ToTokens::to_token_stream);
+            let name = written.map_or_else(|| parameter.name.to_string(), |it| it.to_string());
+            quote!(Argument { name: #name, option: "key" })
+        }));
+        parts.extend(
+            self.options
+                .partition_by
+                .iter()
+                .map(|_| quote!(PartitionBy)),
+        );
+        quote!(&[#(__collapse::ScopePart::#parts),*])
+    }
+
     /// Calls that resolve to a deprecated method, and so warn, if an instance's type is `Clone`.
     pub(super) fn clone_checks(&self) -> TokenStream {
         let unscoped = self.instances().filter(|_| self.options.scope.is_none());

@@ -64,6 +64,7 @@ pub use self::wait::CurrentWaker;
 pub use crate::config::Settings;
 pub use crate::erased::Compared;
 pub use crate::function::Options;
+pub use crate::observe::ScopePart;
 
 /// The traits behind the probes. Generated code imports them without naming them.
 pub mod probes {

@@ -2,6 +2,7 @@
 
 mod options;
 mod partitions;
+mod sharing;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};

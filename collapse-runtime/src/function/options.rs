@@ -3,11 +3,14 @@
 #![allow(missing_docs)]
 
 use crate::config::{DEFAULT_MAX_WAIT_MS, Settings};
+use crate::observe::ScopePart;
 
 #[derive(Debug)]
 pub struct Options {
     pub name: Option<&'static str>,
     pub settings: Settings,
+    /// In the order in which a call gives them.
+    pub scope_parts: &'static [ScopePart],
     pub share_in_flight: bool,
     pub request_cache: bool,
     pub on_timeout: bool,

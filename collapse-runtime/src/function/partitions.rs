@@ -35,6 +35,8 @@ pub struct PartitionKey {
     /// Calls read this copy. The original shares a cache line with a count that they all write.
     runtime_id: RuntimeId,
     scope: StoredParts,
+    /// Stored parts cannot be compared with each other. These show in which of them scopes differ.
+    pub(super) part_hashes: SmallVec<[u32; 4]>,
 }
 
 impl PartitionKey {
@@ -72,6 +74,11 @@ impl<P: Partition> Partitions<P> {
         scope: &[&dyn Part],
         new: impl FnOnce(PartitionKey) -> P,
     ) -> Arc<P> {
+        let hash_part = |part: &&dyn Part| {
+            let mut hasher = hasher.build_hasher();
+            part.hash_into(&mut hasher);
+            hasher.finish() as u32
+        };
         let mut hasher = hasher.build_hasher();
         runtime.hash(&mut hasher);
         scope.iter().for_each(|part| part.hash_into(&mut hasher));
@@ -87,6 +94,7 @@ impl<P: Partition> Partitions<P> {
             fingerprint,
             runtime_id: runtime,
             scope: StoredParts::new(scope),
+            part_hashes: scope.iter().map(hash_part).collect(),
         }));
         let mut bucket = self.map.entry(fingerprint).or_default();
         find(&bucket).unwrap_or_else(|| {
@@ -117,6 +125,10 @@ impl<P: Partition> Partitions<P> {
             self.peak.store(len, Relaxed);
             self.map.shrink_to_fit();
         }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len.load(Relaxed)
     }
 
     pub(crate) fn to_vec(&self) -> Vec<Arc<P>> {

@@ -3,6 +3,7 @@
 //! A `tracing` subscriber and a `metrics` recorder are the application's code, and may panic, as a
 //! log writer does on a closed pipe. So every call into one goes through [`contained`].
 
+mod advice;
 mod contained;
 mod meter;
 mod span;
@@ -10,6 +11,8 @@ mod stats;
 mod telemetry;
 mod throttle;
 
+pub use self::advice::ScopePart;
+pub(crate) use self::advice::WaitingScope;
 pub(crate) use self::contained::contained;
 pub(crate) use self::meter::Meter;
 pub(crate) use self::span::{BatchSpan, ContainedSpan};

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::{Duration, Instant};
 
+use super::advice::Adviser;
 use super::contained::contained;
 use super::meter::Meter;
 use super::span::{ContainedSpan, TARGET};
@@ -74,7 +75,7 @@ const FALLBACKS: &str = "collapse_fallbacks_total";
 /// On cache lines of its own: every call reads the fields around it.
 #[derive(Default)]
 #[repr(align(128))]
-struct Totals {
+pub(super) struct Totals {
     counters: [AtomicU64; SERIES.len()],
     fallbacks: [AtomicU64; CAUSES.len()],
     suspended_scopes: AtomicI64,
@@ -83,6 +84,7 @@ struct Totals {
 pub(crate) struct Telemetry {
     meter: Meter,
     totals: Totals,
+    pub(super) adviser: Adviser,
     failure_lines: Throttle,
     suspension_lines: Throttle,
     mismatch_lines: Throttle,
@@ -100,6 +102,7 @@ impl Telemetry {
         let telemetry = Self {
             meter,
             totals,
+            adviser: Adviser::default(),
             failure_lines: Throttle::default(),
             suspension_lines: Throttle::default(),
             mismatch_lines: Throttle::default(),
@@ -131,7 +134,8 @@ impl Telemetry {
     }
 
     pub(crate) fn count_fallbacks(&self, cause: Cause, calls: u64) {
-        self.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
+        let before = self.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
+        self.note_fallbacks(before, calls);
         self.meter
             .count_by_cause(FALLBACKS, CAUSES[cause as usize], calls);
     }
@@ -211,7 +215,13 @@ impl Telemetry {
     }
 
     pub(crate) fn add_to(&self, stats: &mut FunctionStats) {
-        let total = |counter: Counter| self.totals.counters[counter as usize].load(Relaxed);
+        self.totals.add_to(stats);
+    }
+}
+
+impl Totals {
+    pub(super) fn add_to(&self, stats: &mut FunctionStats) {
+        let total = |counter: Counter| self.counters[counter as usize].load(Relaxed);
         stats.calls += total(Counter::Calls);
         stats.merged_calls += total(Counter::MergedCalls);
         stats.batches += total(Counter::Batches);
@@ -223,8 +233,8 @@ impl Telemetry {
         stats.verified += total(Counter::Verified);
         stats.mismatches += total(Counter::Mismatches);
         stats.split_batches += total(Counter::SplitBatches);
-        stats.suspended_scopes += self.totals.suspended_scopes.load(Relaxed).max(0) as u64;
-        let fallbacks = |cause: Cause| self.totals.fallbacks[cause as usize].load(Relaxed);
+        stats.suspended_scopes += self.suspended_scopes.load(Relaxed).max(0) as u64;
+        let fallbacks = |cause: Cause| self.fallbacks[cause as usize].load(Relaxed);
         stats.fallbacks.timeout += fallbacks(Cause::Timeout);
         stats.fallbacks.error += fallbacks(Cause::Error);
         stats.fallbacks.panic += fallbacks(Cause::Panic);

@@ -281,7 +281,8 @@ impl Partition {
                 }
                 News::Lesson(lesson, batch_time) => self.learn(lesson, batch_time),
                 News::Ended(batch, tally, change) => {
-                    report::ended(telemetry, &batch, &tally, change)
+                    report::ended(telemetry, &batch, &tally, change);
+                    self.function.note_sharing(tally.calls);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! What an operator relies on. Each test has functions and names of its own, since stats and
 //! settings belong to the process. Process-wide settings are tested in `operating_defaults.rs`.
 
+mod advice;
 mod cache;
 mod isolation;
 mod metrics;

@@ -22,6 +22,7 @@ pub(super) fn check(settings: Settings, model: fn(&World)) {
     let options: &Options = Box::leak(Box::new(Options {
         name: None,
         settings,
+        scope_parts: &[],
         share_in_flight: false,
         request_cache: false,
         on_timeout: false,

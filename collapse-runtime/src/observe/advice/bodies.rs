@@ -1,0 +1,102 @@
+//! Whether most calls end in the body, and why. Pure.
+
+use super::{MANY_CALLS, Traffic};
+use crate::observe::stats::{Fallbacks, FunctionStats};
+
+/// A failed batch sends all its callers to the body at once. Among fewer batches than this, that
+/// may be one bad moment, such as a cold pool at start-up.
+const MANY_BATCHES: u64 = 16;
+
+pub(super) fn advice(traffic: Traffic, stats: &FunctionStats) -> Option<String> {
+    let reasons = reasons(&stats.fallbacks);
+    let fallbacks: u64 = reasons.iter().map(|(calls, _)| calls).sum();
+    let is_busy = traffic.shared >= MANY_CALLS.max(traffic.calls / 4);
+    let is_lasting = stats.failed_batches == 0 || stats.batches >= MANY_BATCHES;
+    let (_, reason) = reasons.into_iter().max_by_key(|(calls, _)| *calls)?;
+    (is_busy && is_lasting && fallbacks > traffic.calls / 2)
+        .then(|| format!("most calls end in the body, mainly because {reason}."))
+}
+
+/// Each reason with its cure, and the calls that fell back for it.
+fn reasons(fallbacks: &Fallbacks) -> [(u64, &'static str); 7] {
+    [
+        (
+            fallbacks.timeout,
+            "their batch outlasts `max_wait_ms`: raise that, or lower `max_batch_size`",
+        ),
+        (
+            fallbacks.error,
+            "the batch function returns errors: fix it, or lower `max_batch_size` if only large \
+            batches fail",
+        ),
+        (
+            fallbacks.panic,
+            "the batch function panics: see the lines that say \"batch failed\"",
+        ),
+        (
+            fallbacks.abandoned,
+            "the callers that run their batch are dropped or stall: write `spawn`",
+        ),
+        (
+            fallbacks.missing,
+            "the batch has no value for their key: return an `Option` or write `on_missing`, or \
+            write `match_by` if the store respells keys",
+        ),
+        (
+            fallbacks.duplicate,
+            "the batch has several values for their key: return one, or collect them with \
+            `group_by`",
+        ),
+        (
+            fallbacks.suspended,
+            "batches kept failing, so batching is suspended: see the lines that say \"batch failed\"",
+        ),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The advice after `calls`, all of which shared their batches, unless `change` says otherwise.
+    fn after(calls: u64, change: fn(&mut Traffic, &mut FunctionStats)) -> Option<String> {
+        let mut traffic = Traffic {
+            calls,
+            shared: calls,
+            alone_in_a_crowd: 0,
+        };
+        let mut stats = FunctionStats::default();
+        change(&mut traffic, &mut stats);
+        advice(traffic, &stats)
+    }
+
+    #[test]
+    fn reasons_add_up_and_the_main_one_is_named() {
+        let advice = after(1000, |_, stats| {
+            (stats.fallbacks.missing, stats.fallbacks.duplicate) = (300, 201);
+        });
+        assert!(advice.unwrap().contains("`on_missing`"));
+        assert_eq!(after(1000, |_, it| it.fallbacks.missing = 500), None);
+    }
+
+    #[test]
+    fn light_traffic_gets_no_advice() {
+        assert_eq!(after(255, |_, stats| stats.fallbacks.missing = 255), None);
+        let rarely_overlapping = after(100_000, |traffic, stats| {
+            (traffic.shared, stats.fallbacks.missing) = (1000, 100_000);
+        });
+        assert_eq!(rarely_overlapping, None);
+    }
+
+    #[test]
+    fn a_few_large_failed_batches_are_one_bad_moment() {
+        let few = after(1000, |_, stats| {
+            (stats.batches, stats.failed_batches, stats.fallbacks.timeout) = (2, 2, 1000);
+        });
+        let many = after(1000, |_, stats| {
+            (stats.batches, stats.failed_batches, stats.fallbacks.timeout) = (20, 20, 1000);
+        });
+        assert_eq!(few, None);
+        assert!(many.unwrap().contains("`max_wait_ms`"));
+    }
+}
