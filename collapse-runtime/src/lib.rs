@@ -36,6 +36,7 @@
 //! |---|---|
 //! | `metrics` | Counters and histograms, through `metrics` 0.25. An exporter on another version receives none. |
 //! | `serde` | Loading [`Settings`] and [`settings::Config`] from any format. |
+//! | `testing` | The module `testing`: count a test's queries, and fail it if a batch fails. |
 //! | `tower` | `request::RequestScopeLayer`, which opens a [`request_scope`] for each request. |
 
 #![forbid(unsafe_code)]
@@ -56,6 +57,8 @@ mod rt;
 mod scope;
 pub mod settings;
 pub mod stats;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 mod hidden {
     /// For generated code only. Not public API: it may change in any release.

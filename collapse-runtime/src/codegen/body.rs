@@ -33,6 +33,8 @@ impl<R, V> Body<R, V> {
     }
 
     pub fn around<F: Future<Output = R>>(self, body: F) -> Running<F, R, V> {
+        #[cfg(feature = "testing")]
+        crate::observe::watch::note_body();
         Running { body, leave: self }
     }
 }

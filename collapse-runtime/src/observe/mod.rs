@@ -10,6 +10,8 @@ mod span;
 mod stats;
 mod telemetry;
 mod throttle;
+#[cfg(feature = "testing")]
+pub(crate) mod watch;
 
 pub use self::advice::ScopePart;
 pub(crate) use self::advice::WaitingScope;

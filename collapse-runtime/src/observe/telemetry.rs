@@ -120,6 +120,10 @@ impl Telemetry {
         if by > 0 {
             self.totals.counters[counter as usize].fetch_add(by, Relaxed);
             self.meter.count(SERIES[counter as usize], by);
+            #[cfg(feature = "testing")]
+            super::watch::record(self.name(), |record| {
+                record.totals.counters[counter as usize].fetch_add(by, Relaxed);
+            });
         }
     }
 
@@ -127,6 +131,8 @@ impl Telemetry {
     pub(crate) fn count_batch(&self, keys: usize, waited: Duration, ran: Duration) {
         self.count(Counter::Batches, 1);
         self.count(Counter::Keys, keys as u64);
+        #[cfg(feature = "testing")]
+        super::watch::record(self.name(), |record| record.batch_sizes.push(keys));
         let meter = &self.meter;
         meter.record("collapse_batch_size", keys as f64);
         meter.record("collapse_queue_wait_seconds", waited.as_secs_f64());
@@ -136,6 +142,10 @@ impl Telemetry {
     pub(crate) fn count_fallbacks(&self, cause: Cause, calls: u64) {
         let before = self.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
         self.note_fallbacks(before, calls);
+        #[cfg(feature = "testing")]
+        super::watch::record(self.name(), |record| {
+            record.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
+        });
         self.meter
             .count_by_cause(FALLBACKS, CAUSES[cause as usize], calls);
     }

@@ -153,6 +153,10 @@ fn guarded(batch: &Batch, poll: impl FnOnce() -> Poll<Report>) -> Poll<Report> {
 
 fn finish(batch: &Batch, attempt: AttemptId, runner: Option<CallerId>, report: Report) {
     let telemetry = &batch.partition.function.telemetry;
+    #[cfg(feature = "testing")]
+    if let Some(problem) = &report.problem {
+        crate::observe::watch::note_failure(telemetry.name(), problem);
+    }
     // Taken first, because the span closes with the batch.
     let problem = report
         .problem

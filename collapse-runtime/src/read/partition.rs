@@ -220,6 +220,8 @@ impl Partition {
         decide: impl FnOnce(&mut Event<'_>) -> R,
     ) -> R {
         let _entered = self.key.runtime.enter();
+        #[cfg(feature = "testing")]
+        let _counting = crate::observe::watch::Counting::begin();
         let mut agenda = Agenda::new();
         let decision = {
             let ledger = &mut *self.ledger.lock();

@@ -12,3 +12,4 @@ mod stray_keys;
 mod support;
 mod traces;
 mod verify;
+mod watching;
