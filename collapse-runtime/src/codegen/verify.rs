@@ -37,7 +37,7 @@ impl<V> Sampler<V> {
     /// Counts a call. While the setting is 0, this only reads it.
     pub(super) fn is_due(&self) -> bool {
         let one_in = self.function.settings.verify();
-        one_in != 0 && self.function.verifiable_calls.fetch_add(1, Relaxed) % one_in == 0
+        one_in != 0 && is_picked(self.function.verifiable_calls.fetch_add(1, Relaxed), one_in)
     }
 
     /// `found` is `None` for an error, as from `Carries::as_found`.
@@ -47,6 +47,14 @@ impl<V> Sampler<V> {
             batch: found.map(|found| found.map(self.keep)),
         })
     }
+}
+
+/// Picks one call from each run of `one_in`, at a place that varies. With a fixed place, requests
+/// that each make the same calls in the same order could have only their first call checked.
+fn is_picked(call: usize, one_in: usize) -> bool {
+    const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
+    let (run, place) = (call / one_in, call % one_in);
+    ((run as u64).wrapping_mul(SCATTER) >> 32) as usize % one_in == place
 }
 
 trait BatchValue: Send + Sync {

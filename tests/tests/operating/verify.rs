@@ -29,6 +29,19 @@ async fn one_call_in_n_also_runs_the_body() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_sample_reaches_every_call_of_a_request_that_repeats() {
+    collapsed!(get, verify = 4);
+    let backend = Backend::new();
+    for _ in 0..40 {
+        ask(0..4, |id| get(&backend, id)).await;
+    }
+    let mut bodies = backend.bodies();
+    assert_eq!(bodies.len(), 40);
+    bodies.dedup();
+    assert_eq!(bodies, [0, 1, 2, 3]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_setting_rolls_it_out_from_all_to_a_sample_to_off() {
     collapsed!(get, name = "rolled_out", verify = 0);
     collapsed!(compiled_without, name = "rolled_out");
