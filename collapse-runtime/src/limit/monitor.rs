@@ -175,6 +175,7 @@ impl Owner {
 
     pub(crate) fn monitor(self, fingerprint: u64, runtime: &Runtime) -> Arc<Monitor> {
         let _entered = runtime.enter();
+        self.telemetry.set_fallback_limit(self.fallback_limit());
         self.with_scopes(|scopes| {
             let found = self.find(scopes, fingerprint, runtime);
             found.unwrap_or_else(|| self.activate(scopes, fingerprint, runtime, Learnt::default()))
@@ -196,8 +197,8 @@ impl Owner {
         for monitor in active.iter().filter_map(Weak::upgrade) {
             monitor.adaptive.wake_queue();
             monitor.trickle.wake_queue();
-            self.telemetry.set_fallback_limit(self.fallback_limit());
         }
+        self.telemetry.set_fallback_limit(self.fallback_limit());
     }
 
     fn show_limit(self, limit: usize) {

@@ -11,5 +11,6 @@ mod stats;
 mod stray_keys;
 mod support;
 mod traces;
+mod trouble;
 mod verify;
 mod watching;

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::support::{Backend, Fault, ask, collapsed, drop_runners, ms};
 
 /// A line for each series, with its change since this was last called. All must be labelled `name`.
-fn changes(recorder: &DebuggingRecorder, name: &str) -> Vec<String> {
+pub fn changes(recorder: &DebuggingRecorder, name: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for (key, _, _, value) in recorder.snapshotter().snapshot().into_vec() {
         let mut labels = key
