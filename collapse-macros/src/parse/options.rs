@@ -12,6 +12,7 @@ const USAGE: &[&str] = &[
     "batch = \"load_many\"",
     "max_wait_ms = 500",
     "window_ms = 5",
+    "min_batch_size = 2",
     "max_batch_size = 500",
     "weight = text.len()",
     "max_batch_weight = 8192",

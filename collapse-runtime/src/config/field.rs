@@ -19,6 +19,7 @@ named!(
     enabled,
     window_ms,
     max_wait_ms,
+    min_batch_size,
     max_batch_size,
     max_batch_weight,
     max_concurrent_batches,

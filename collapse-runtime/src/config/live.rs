@@ -22,6 +22,7 @@ pub(crate) struct Limits {
     pub(crate) max_wait: Duration,
     /// Less than `max_wait`. `None` is the adaptive period.
     pub(crate) window: Option<Duration>,
+    pub(crate) min_batch_size: usize,
     pub(crate) max_batch_size: usize,
     pub(crate) max_batch_weight: usize,
     pub(crate) max_concurrent_batches: Option<usize>,
@@ -33,6 +34,7 @@ pub(crate) struct LiveSettings {
     enabled: AtomicBool,
     window_ms: AtomicU64,
     max_wait_ms: AtomicU64,
+    min_batch_size: AtomicUsize,
     max_batch_size: AtomicUsize,
     max_batch_weight: AtomicUsize,
     max_concurrent_batches: AtomicUsize,
@@ -59,6 +61,8 @@ impl LiveSettings {
             .store(settings.window_ms.unwrap_or(ADAPTIVE), Relaxed);
         self.max_wait_ms
             .store(max_wait_ms.min(LONGEST_WAIT_MS), Relaxed);
+        self.min_batch_size
+            .store(settings.min_batch_size.unwrap_or(1), Relaxed);
         self.max_batch_size.store(size, Relaxed);
         self.max_batch_weight.store(weight, Relaxed);
         self.max_concurrent_batches.store(batches, Relaxed);
@@ -91,6 +95,7 @@ impl LiveSettings {
         Limits {
             max_wait,
             window,
+            min_batch_size: self.min_batch_size.load(Relaxed),
             max_batch_size: self.max_batch_size.load(Relaxed),
             max_batch_weight: self.max_batch_weight.load(Relaxed),
             max_concurrent_batches: Some(self.max_concurrent_batches.load(Relaxed))

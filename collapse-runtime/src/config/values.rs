@@ -25,6 +25,9 @@ pub struct Settings {
     /// The longest that a caller waits for its batch.
     #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_wait_ms"))]
     pub max_wait_ms: Option<u64>,
+    /// The fewest distinct keys for which a read's batch is sent.
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "field::min_batch_size"))]
+    pub min_batch_size: Option<usize>,
     /// The most distinct keys in a batch.
     #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_batch_size"))]
     pub max_batch_size: Option<usize>,
@@ -92,6 +95,7 @@ fields!(Settings {
     enabled: bool,
     window_ms: u64,
     max_wait_ms: u64,
+    min_batch_size: usize,
     max_batch_size: usize,
     max_batch_weight: usize,
     max_concurrent_batches: usize,
@@ -108,8 +112,13 @@ impl Settings {
         };
         Some(if max_wait_ms == 0 {
             "`max_wait_ms` must be at least 1"
+        } else if matches!(self.min_batch_size, Some(0)) {
+            "`min_batch_size` must be at least 1"
         } else if matches!(self.max_batch_size, Some(0)) {
             "`max_batch_size` must be at least 1"
+        } else if matches!((self.min_batch_size, self.max_batch_size), (Some(min), Some(max)) if min > max)
+        {
+            "`min_batch_size` must not be more than `max_batch_size`"
         } else if matches!(self.max_batch_weight, Some(0)) {
             "`max_batch_weight` must be at least 1"
         } else if matches!(self.max_concurrent_batches, Some(0)) {

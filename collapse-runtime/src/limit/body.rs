@@ -68,7 +68,9 @@ impl BodyPlace {
             let is_wasteful = match need.prospect {
                 Prospect::None => false,
                 Prospect::Resend => health.bodies.is_congested(max_wait, now),
-                Prospect::LateBatch => health.bodies.is_congested(max_wait, now) || !health.hedging_pays(max_wait, now),
+                Prospect::LateBatch => {
+                    health.bodies.is_congested(max_wait, now) || !health.hedging_pays(max_wait, now)
+                }
             };
             match written {
                 Some(limit) => (Which::Written, limit, max_wait),
@@ -134,16 +136,20 @@ impl BodySlot {
 
 impl Drop for BodySlot {
     fn drop(&mut self) {
-        self.monitor.update(|Learnt { health, sizing }, max_wait, now| {
-            let Some(is_ok) = self.is_ok else {
-                health.bodies.left();
-                return self.start.into_iter().for_each(|start| sizing.body_dropped(start));
-            };
-            let took = now - self.began;
-            health.body_returned(took, is_ok, max_wait, now);
-            if let Some(start) = self.start {
-                sizing.body_returned(start, took, &mut health.bodies, max_wait, now);
-            }
-        });
+        self.monitor
+            .update(|Learnt { health, sizing }, max_wait, now| {
+                let Some(is_ok) = self.is_ok else {
+                    health.bodies.left();
+                    return self
+                        .start
+                        .into_iter()
+                        .for_each(|start| sizing.body_dropped(start));
+                };
+                let took = now - self.began;
+                health.body_returned(took, is_ok, max_wait, now);
+                if let Some(start) = self.start {
+                    sizing.body_returned(start, took, &mut health.bodies, max_wait, now);
+                }
+            });
     }
 }

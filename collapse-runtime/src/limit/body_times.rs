@@ -55,8 +55,10 @@ impl BodyTimes {
 
     /// Whether bodies queue in the backend.
     pub(super) fn is_congested(&self, max_wait: Duration, now: Instant) -> bool {
-        let is_stuck = |since: Instant| now - since > max_wait && self.is_slow(now - since, max_wait);
-        self.slow_spell.is_some_and(|(_, bodies)| bodies >= MANY_SLOW)
+        let is_stuck =
+            |since: Instant| now - since > max_wait && self.is_slow(now - since, max_wait);
+        self.slow_spell
+            .is_some_and(|(_, bodies)| bodies >= MANY_SLOW)
             || (self.running >= MANY_SLOW && self.silent_since.is_some_and(is_stuck))
     }
 
@@ -87,6 +89,7 @@ impl BodyTimes {
     }
 
     fn is_slow(&self, took: Duration, max_wait: Duration) -> bool {
-        self.normal.is_none_or(|normal| took > normal * 7 / 4 + max_wait / 25)
+        self.normal
+            .is_none_or(|normal| took > normal * 7 / 4 + max_wait / 25)
     }
 }

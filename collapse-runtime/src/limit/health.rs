@@ -100,7 +100,9 @@ impl Health {
     }
 
     pub(super) fn learn(&mut self, lesson: Lesson, max_wait: Duration, now: Instant) {
-        if let (Some(suspension), false) = (&mut self.suspension, matches!(lesson, Lesson::Late { .. })) {
+        if let (Some(suspension), false) =
+            (&mut self.suspension, matches!(lesson, Lesson::Late { .. }))
+        {
             suspension.is_probing = false;
         }
         match lesson {
@@ -115,7 +117,9 @@ impl Health {
             Lesson::Late { calls } => self.late_calls = self.late_calls.saturating_add(calls),
             // Where bodies take about as long as the wait, a healthy batch may take longer.
             Lesson::Outrun { .. } if self.bodies.quickest() >= Some(max_wait * 9 / 10) => {}
-            Lesson::Outrun { calls } | Lesson::Failed { calls } => self.note_failures(1, calls, max_wait, now),
+            Lesson::Outrun { calls } | Lesson::Failed { calls } => {
+                self.note_failures(1, calls, max_wait, now)
+            }
             // A hang takes long to show, and holds a connection all that time.
             Lesson::Hung { calls } => self.note_failures(3, calls, 8 * max_wait, now),
         }
@@ -187,7 +191,13 @@ impl Health {
         (3 * self.bodies.current(now)).clamp(max_wait, 32 * max_wait)
     }
 
-    pub(super) fn body_returned(&mut self, took: Duration, is_ok: bool, max_wait: Duration, now: Instant) {
+    pub(super) fn body_returned(
+        &mut self,
+        took: Duration,
+        is_ok: bool,
+        max_wait: Duration,
+        now: Instant,
+    ) {
         self.bodies.returned(took, max_wait, now);
         if let Some(streak) = &mut self.streak {
             streak.has_a_body_worked |= is_ok;
@@ -235,11 +245,20 @@ mod tests {
         let (mut health, start) = (Health::default(), Instant::now());
         (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, WAIT, start));
         health.review(true, WAIT, start);
-        let is_probe = |at: &u64| health.admit(WAIT, start + ms(*at)) != Admission::Withhold;
-        let probes = Vec::from_iter((0..4000).filter(is_probe));
-        assert_eq!(probes, [50, 150, 350, 750, 1550, 2550, 3550]);
+        let fails_a_probe = |at: &u64| {
+            let is_probe = health.admit(WAIT, start + ms(*at)) != Admission::Withhold;
+            if is_probe {
+                health.learn(Lesson::Failed { calls: 1 }, WAIT, start + ms(*at));
+            }
+            is_probe
+        };
+        let probes = Vec::from_iter((0..1000).filter(fails_a_probe));
+        assert_eq!(probes, [50, 100, 150, 200, 267, 356, 475, 634, 846]);
 
         let now = start + ms(4000);
+        assert_ne!(health.admit(WAIT, now), Admission::Withhold);
+        let while_it_runs = health.admit(WAIT, now + ms(3000));
+        assert_eq!(while_it_runs, Admission::Withhold);
         health.learn(Lesson::Answered, WAIT, now);
         assert_eq!(health.admit(WAIT, now), Admission::Send);
     }

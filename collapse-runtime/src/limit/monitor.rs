@@ -3,6 +3,7 @@
 //! A scope has no monitor until it has trouble, so a healthy call pays for none of this.
 
 use std::collections::{HashMap, VecDeque};
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
@@ -55,7 +56,7 @@ impl Monitor {
             is_suspended: health.is_suspended(),
             is_crowded: self.adaptive.is_crowded(),
             body_time: health.bodies.quickest().unwrap_or_default(),
- last_body: health.bodies.last(),
+            last_body: health.bodies.last(),
         }
     }
 
@@ -101,7 +102,11 @@ impl Monitor {
     }
 
     fn is_crowded(&self) -> bool {
-        let gates = [Some(&self.adaptive), Some(&self.trickle), self.written.get()];
+        let gates = [
+            Some(&self.adaptive),
+            Some(&self.trickle),
+            self.written.get(),
+        ];
         gates.into_iter().flatten().any(|gate| gate.is_crowded())
     }
 }
@@ -119,11 +124,12 @@ impl Drop for Monitor {
             since_really: Instant::now(),
         });
         self.owner.with_scopes(|scopes| {
-            // The scope may have a newer monitor already.
-            let is_gone = |monitor: &Weak<Self>| monitor.strong_count() == 0;
-            if scopes.active.get(&self.fingerprint).is_some_and(is_gone) {
-                scopes.active.remove(&self.fingerprint);
+            // The scope may have had a newer monitor since this one's last holder let go.
+            let is_this = |monitor: &Weak<Self>| ptr::eq(monitor.as_ptr(), self);
+            if !scopes.active.get(&self.fingerprint).is_some_and(is_this) {
+                return scopes.forgotten.extend(kept.map(|kept| kept.learnt));
             }
+            scopes.active.remove(&self.fingerprint);
             if scopes.active.len() < scopes.active.capacity() / 8 {
                 scopes.active.shrink_to(MOST_KEPT);
             }

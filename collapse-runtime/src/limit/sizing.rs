@@ -80,7 +80,11 @@ impl Sizing {
             self.round.timed += 1;
             self.round.began.get_or_insert(now);
         }
-        Start { round: self.round.number, in_use, is_timed }
+        Start {
+            round: self.round.number,
+            in_use,
+            is_timed,
+        }
     }
 
     /// `times` has been told of this body already.
@@ -130,9 +134,16 @@ impl Sizing {
     }
 
     /// The next limit, now that a body which began as one of `running` took too long.
-    fn lower(&mut self, running: usize, took: Duration, tolerated: Duration, times: &mut BodyTimes) -> usize {
+    fn lower(
+        &mut self,
+        running: usize,
+        took: Duration,
+        tolerated: Duration,
+        times: &mut BodyTimes,
+    ) -> usize {
         let cut = (running as f64 * tolerated.div_duration_f64(took).clamp(0.25, 0.7)) as usize;
-        let is_no_quicker = |descent: &Descent| took.max(descent.time) <= took.min(descent.time) * 5 / 4;
+        let is_no_quicker =
+            |descent: &Descent| took.max(descent.time) <= took.min(descent.time) * 5 / 4;
         match self.descent.filter(is_no_quicker) {
             Some(Descent { from, .. }) if running <= (from / 3).max(LOWEST_LIMIT) => {
                 times.set_normal(took);
@@ -141,7 +152,10 @@ impl Sizing {
             }
             Some(Descent { from, .. }) => cut.min(from / 3),
             None => {
-                self.descent = Some(Descent { from: running, time: took });
+                self.descent = Some(Descent {
+                    from: running,
+                    time: took,
+                });
                 cut
             }
         }
@@ -170,7 +184,10 @@ mod tests {
         /// The limit after each of `rounds` rounds with every slot in use, on a first-come pool.
         fn limits(&mut self, pool: usize, query_ms: usize, rounds: usize) -> Vec<usize> {
             let (Self(sizing, times), now) = (self, Instant::now());
-            let (ms, max_wait) = (|ms: usize| Duration::from_millis(ms as u64), Duration::from_millis(500));
+            let (ms, max_wait) = (
+                |ms: usize| Duration::from_millis(ms as u64),
+                Duration::from_millis(500),
+            );
             times.guess_normal(Some(ms(query_ms)));
             let round = |_| {
                 let limit = sizing.limit();
@@ -189,7 +206,10 @@ mod tests {
     #[test]
     fn it_grows_however_slow_a_backend_is_that_never_fills() {
         for query_ms in [1, 200, 5000] {
-            assert_eq!(Scope::default().limits(1 << 20, query_ms, 3), [256, 1024, 4096]);
+            assert_eq!(
+                Scope::default().limits(1 << 20, query_ms, 3),
+                [256, 1024, 4096]
+            );
         }
     }
 

@@ -38,6 +38,9 @@ pub struct FunctionStats {
     pub resent_batches: u64,
     /// Times that a failed batch, or a half of one, was cut in two.
     pub split_batches: u64,
+    /// Calls that went to the body because their batch had fewer keys than `min_batch_size`. They
+    /// are not among the fallbacks.
+    pub unbatched_calls: u64,
     /// Calls that their batch did not answer.
     pub fallbacks: Fallbacks,
     /// Calls answered by the request cache.
@@ -65,7 +68,7 @@ pub struct Fallbacks {
     pub error: u64,
     /// The batch panicked.
     pub panic: u64,
-    /// The batch lost its runner three times.
+    /// The batch lost its runner too often: three times, or up to six for a large one.
     pub abandoned: u64,
     /// The batch had no value for the key.
     pub missing: u64,
@@ -126,6 +129,7 @@ impl Display for FunctionStats {
             suspended_scopes,
             verified,
             mismatches,
+            unbatched_calls,
         } = self;
         write!(
             f,
@@ -135,6 +139,9 @@ impl Display for FunctionStats {
         )?;
         if fallbacks.total() > 0 {
             write!(f, ", fallback limit {fallback_limit}")?;
+        }
+        if *unbatched_calls > 0 {
+            write!(f, ", unbatched {unbatched_calls}")?;
         }
         if resent_batches + split_batches > 0 {
             write!(f, ", re-sent {resent_batches}, split {split_batches}")?;

@@ -24,10 +24,11 @@ pub(crate) enum Counter {
     SplitBatches,
     Verified,
     Mismatches,
+    UnbatchedCalls,
 }
 
 /// Indexed by [`Counter`].
-const SERIES: [&str; 11] = [
+const SERIES: [&str; 12] = [
     "collapse_calls_total",
     "collapse_merged_calls_total",
     "collapse_batches_total",
@@ -39,6 +40,7 @@ const SERIES: [&str; 11] = [
     "collapse_split_batches_total",
     "collapse_verified_total",
     "collapse_mismatches_total",
+    "collapse_unbatched_calls_total",
 ];
 
 /// The series from here on, and the last cause, appear when they first move.
@@ -242,6 +244,7 @@ impl Totals {
         stats.resent_batches += total(Counter::ResentBatches);
         stats.verified += total(Counter::Verified);
         stats.mismatches += total(Counter::Mismatches);
+        stats.unbatched_calls += total(Counter::UnbatchedCalls);
         stats.split_batches += total(Counter::SplitBatches);
         stats.suspended_scopes += self.suspended_scopes.load(Relaxed).max(0) as u64;
         let fallbacks = |cause: Cause| self.fallbacks[cause as usize].load(Relaxed);

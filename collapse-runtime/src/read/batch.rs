@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::keys::KeySet;
-use super::machine::{BatchId, CallerId, Demand};
+use super::machine::{BatchId, Demand, Moves};
 use super::shared_run::SharedRuns;
 use crate::erased::Erased;
 use crate::limit::Place;
@@ -34,8 +34,8 @@ pub(super) enum End<P> {
     Answered(Box<Erased>, Demand),
     /// The batch's error, for `on_error`.
     Rejected(Arc<Erased>),
-    /// Its callers go on in these halves. For each caller: which half, and its id there.
-    Split([Arc<Batch<P>>; 2], Vec<(u8, CallerId)>),
+    /// Its callers go on in these halves.
+    Split([Arc<Batch<P>>; 2], Moves),
     /// Every caller has left, or the runtime has shut down.
     Unanswered,
 }

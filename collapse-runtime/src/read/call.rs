@@ -57,6 +57,8 @@ enum Next {
     /// Read how the batch ended.
     Collect,
     Leave(Stage),
+    /// Run the body in the batch's place.
+    StandIn(BodyRun),
 }
 
 impl Call {
@@ -171,6 +173,14 @@ impl Call {
                 Stage::InBatch(seat, fallback) => match take_part(seat, fallback, cx, fetch) {
                     Next::Sleep => return false,
                     Next::Leave(next) => next,
+                    Next::StandIn(mut run) => {
+                        if let Stage::InBatch(seat, _) =
+                            mem::replace(&mut self.stage, Stage::TimedOut)
+                        {
+                            run.keep(seat);
+                        }
+                        Stage::RunBody(run)
+                    }
                     Next::Collect => match seat.batch.end.get() {
                         Some(End::Unanswered) => {
                             leave_for_body(seat, fallback, Cause::Timeout, false)
@@ -256,8 +266,26 @@ fn take_part(
                 Some(stage) => return Next::Leave(stage),
                 None => Some(batch.refused(*caller, release.need.room == 1, cx.waker())),
             },
+            Step::RunBody { has_company } => return stand_in(seat, has_company, cx.waker()),
             Step::Collect => None,
         };
+    }
+}
+
+/// The batch is too small to send. Callers of one key still share a run of the body.
+fn stand_in(seat: &Seat, has_company: bool, waker: &Waker) -> Next {
+    let Some(run) = seat.batch.sealed().runs.of(seat.key, has_company) else {
+        return Next::StandIn(BodyRun::default());
+    };
+    let function = seat.batch.partition.function;
+    let max_wait = function.settings.limits().max_wait;
+    let mut fallback = Fallback::new(FunctionId::of(function), None, Some(run), max_wait);
+    match fallback.poll(Need::PLAIN, waker) {
+        Progress::RunBody(run) => Next::StandIn(run),
+        Progress::Shared(value) => Next::Leave(Stage::Shared(value)),
+        Progress::Refused | Progress::Following => {
+            Next::Leave(Stage::FallingBack(Box::new(fallback)))
+        }
     }
 }
 
@@ -321,7 +349,7 @@ fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
         .filter(|_| cause != Cause::Suspended);
     Box::new(Fallback::new(
         FunctionId::of(partition.function),
-        BodyPlace::new(Arc::clone(partition.monitor())),
+        Some(BodyPlace::new(Arc::clone(partition.monitor()))),
         sealed.and_then(|sealed| sealed.runs.of(seat.key, has_company)),
         partition.function.settings.limits().max_wait,
     ))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use super::seat::Seat;
 use super::shared_run::{RunState, SharedRun};
 use crate::erased::Erased;
 use crate::limit::{BodyPlace, BodySlot, Need};
@@ -13,7 +14,8 @@ use crate::rt::{self, Timer};
 
 pub(super) struct Fallback {
     function: FunctionId,
-    place: BodyPlace,
+    /// `None` if it needs no slot.
+    place: Option<BodyPlace>,
     run: Option<Arc<SharedRun>>,
     /// How long others wait for this caller's run.
     max_wait: Duration,
@@ -39,7 +41,7 @@ pub(super) enum Progress {
 impl Fallback {
     pub(super) fn new(
         function: FunctionId,
-        place: BodyPlace,
+        place: Option<BodyPlace>,
         run: Option<Arc<SharedRun>>,
         max_wait: Duration,
     ) -> Self {
@@ -61,14 +63,15 @@ impl Fallback {
                 // A runner that others depend on cannot leave its batch to follow.
                 Some(RunState::Running { .. }) if need.room > 1 => return Progress::Refused,
                 Some(RunState::Running { patience_ends }) if self.waits(patience_ends, waker) => {
-                    self.place.withdraw();
+                    self.place.iter().for_each(BodyPlace::withdraw);
                     return Progress::Following;
                 }
                 _ => {}
             }
             // A call made by a body uses that body's slot, or it would queue behind its own parent.
             let is_nested = Inside::Body(self.function).holds();
-            let slot = (!is_nested).then(|| self.place.enter(need, waker));
+            let place = self.place.as_mut().filter(|_| !is_nested);
+            let slot = place.map(|place| place.enter(need, waker));
             if let Some(None) = slot {
                 return Progress::Refused;
             }
@@ -85,7 +88,7 @@ impl Fallback {
             return Progress::RunBody(BodyRun(Some(Box::new(Duties {
                 lead,
                 slot: slot.flatten().map(|slot| (slot, self.function)),
-                cache_miss: None,
+                ..Duties::default()
             }))));
         }
     }
@@ -111,9 +114,15 @@ struct Duties {
     lead: Option<Lead>,
     slot: Option<(BodySlot, FunctionId)>,
     cache_miss: Option<Box<CacheMiss>>,
+    /// In a batch that was too small to send, which so stays in flight while the body runs.
+    seat: Option<Seat>,
 }
 
 impl BodyRun {
+    pub(super) fn keep(&mut self, seat: Seat) {
+        self.0.get_or_insert_default().seat = Some(seat);
+    }
+
     pub(super) fn caching(mut self, cache_miss: Option<Box<CacheMiss>>) -> Self {
         if cache_miss.is_some() {
             self.0.get_or_insert_default().cache_miss = cache_miss;

@@ -14,7 +14,7 @@ use super::batch::{Batch, End, Outcome, Sealed};
 use super::keys::{KeyHash, KeySet, NewKey};
 use super::listed_keys::ListedKeys;
 use super::machine::{
-    BatchId, CallerId, Effect, Effects, Ended, Ending, KeyIndex, Machine, Suspicion, Tally,
+    BatchId, CallerId, Effect, Effects, Ended, Ending, KeyIndex, Machine, Moves, Suspicion, Tally,
     Trouble, WakeOrder,
 };
 use super::shared_run::SharedRuns;
@@ -192,7 +192,9 @@ impl<P> Ledger<P> {
                         .news
                         .push(News::Trouble(Arc::clone(&self.entry(id).batch), trouble));
                 }
-                Effect::Learn(lesson) => agenda.news.push(News::Lesson(lesson, self.machine.batch_time())),
+                Effect::Learn(lesson) => agenda
+                    .news
+                    .push(News::Lesson(lesson, self.machine.batch_time())),
                 Effect::End(id, ended) => self.end(id, ended, reply, agenda),
             }
         }
@@ -229,12 +231,7 @@ impl<P> Ledger<P> {
     }
 
     /// The callers are not woken: each finds its way to its half when it is next polled or dropped.
-    fn split(
-        &mut self,
-        whole: &mut Entry<P>,
-        ids: [BatchId; 2],
-        moves: Vec<(u8, CallerId)>,
-    ) -> End<P> {
+    fn split(&mut self, whole: &mut Entry<P>, ids: [BatchId; 2], moves: Moves) -> End<P> {
         let halves = ids.map(|id| {
             let half = Batch::new(Arc::clone(&whole.batch.partition), id);
             half.sealed.get_or_init(|| Arc::clone(whole.batch.sealed()));

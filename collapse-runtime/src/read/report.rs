@@ -32,6 +32,7 @@ pub(super) fn ended<P>(
     telemetry.count(Counter::MergedCalls, tally.merged);
     telemetry.count(Counter::Restarts, tally.restarts);
     telemetry.count(Counter::ResentBatches, tally.resent);
+    telemetry.count(Counter::UnbatchedCalls, tally.unbatched);
     if let Some(sent) = tally.sent {
         telemetry.count_batch(sent.keys, sent.waited, sent.ran.unwrap_or_default());
     }

@@ -18,12 +18,17 @@ use std::time::Duration;
 
 use super::lock::Mutex;
 use super::scheduler::{defer, is_task_waker};
+use super::unwind;
 
 /// An absence is long once the watcher has seen it twice, this far apart on the real clock.
 const ROUND: Duration = Duration::from_millis(50);
 
 /// Far more than the polls that tokio makes between two deliveries of deferred wakes (61 by default).
 const POLLS_OF_PROOF: u16 = 4096;
+
+/// Few enough to be polled within a round. Waking all the calls of a task that is only busy would
+/// keep it busy for long enough to have them all woken again.
+const WAKES_IN_A_ROUND: usize = 128;
 
 /// One call's part in this.
 #[derive(Default)]
@@ -39,13 +44,18 @@ impl Lookout {
     }
 
     fn look(&mut self, waker: &Waker) -> bool {
-        if Absence::of_this_thread().is_none_or(|absence| absence.keep_unless_long(waker)) {
+        let long = Absence::of_this_thread().filter(|absence| !absence.keep_unless_long(waker));
+        let Some(absence) = long else {
             self.polls_in_long_absence = 0;
             return false;
-        }
+        };
         self.polls_in_long_absence += 1;
-        waker.wake_by_ref();
-        self.polls_in_long_absence == POLLS_OF_PROOF
+        let is_blocked = self.polls_in_long_absence == POLLS_OF_PROOF;
+        match is_blocked {
+            true => absence.wake_latest(usize::MAX),
+            false => waker.wake_by_ref(),
+        }
+        is_blocked
     }
 }
 
@@ -58,6 +68,8 @@ struct Absence(Mutex<Waiting>);
 struct Waiting {
     calls: Vec<Waker>,
     times_seen: u8,
+    /// The watcher may hold an absence for a moment after the scheduler has let go of it.
+    has_ended: bool,
 }
 
 impl Waiting {
@@ -67,7 +79,9 @@ impl Waiting {
 }
 
 impl Wake for Absence {
-    fn wake(self: Arc<Self>) {}
+    fn wake(self: Arc<Self>) {
+        self.0.lock().has_ended = true;
+    }
 }
 
 /// Where a thread shows its current absence to the watcher.
@@ -81,7 +95,8 @@ impl Absence {
     /// `None` if no scheduler runs on this thread.
     fn of_this_thread() -> Option<Arc<Self>> {
         let post = POST.try_with(|post| post.borrow().clone()).ok()?;
-        if let Some(absence) = post.as_ref().and_then(|post| post.lock().upgrade()) {
+        let shown = post.as_ref().and_then(|post| post.lock().upgrade());
+        if let Some(absence) = shown.filter(|absence| !absence.0.lock().has_ended) {
             return Some(absence);
         }
         let absence = Arc::new(Self::default());
@@ -108,13 +123,25 @@ impl Absence {
         !waiting.is_long()
     }
 
-    fn wake_calls_if_long(&self) {
+    fn note_seen(&self) {
         let mut waiting = self.0.lock();
         waiting.times_seen = waiting.times_seen.saturating_add(1);
-        if waiting.is_long() {
-            let calls = mem::take(&mut waiting.calls);
-            drop(waiting);
-            calls.into_iter().for_each(Waker::wake);
+        let is_long = waiting.is_long();
+        drop(waiting);
+        if is_long {
+            self.wake_latest(WAKES_IN_A_ROUND);
+        }
+    }
+
+    /// The latest calls are those inside the foreign executor, if there is one.
+    fn wake_latest(&self, most: usize) {
+        let mut waiting = self.0.lock();
+        let first = waiting.calls.len().saturating_sub(most);
+        let calls = waiting.calls.split_off(first);
+        drop(waiting);
+        for call in calls {
+            // The waker is foreign, and a panic in it must not end the watch for the rest.
+            let _ = unwind::catch(|| call.wake());
         }
     }
 }
@@ -130,10 +157,13 @@ static WATCHER: LazyLock<Mutex<Watcher>> = LazyLock::new(Mutex::default);
 impl Watcher {
     fn watch(post: &Arc<Post>) {
         let mut watcher = WATCHER.lock();
-        watcher.posts.push(Arc::downgrade(post));
         if !watcher.is_running {
             let thread = thread::Builder::new().name("collapse-watch".into());
             watcher.is_running = thread.spawn(Self::run).is_ok();
+        }
+        // If no thread could be started, the post stays unwatched, and its next absence tries again.
+        if watcher.is_running {
+            watcher.posts.push(Arc::downgrade(post));
         }
     }
 
@@ -160,7 +190,7 @@ impl Watcher {
             is_running = !watcher.posts.is_empty();
             watcher.is_running = is_running;
             drop(watcher);
-            absences.iter().for_each(|it| it.wake_calls_if_long());
+            absences.iter().for_each(|it| it.note_seen());
         }
     }
 }

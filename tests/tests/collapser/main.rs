@@ -19,4 +19,5 @@ mod panics;
 mod periods;
 mod reentry;
 mod runtimes;
+mod small_batches;
 mod stalled_callers;

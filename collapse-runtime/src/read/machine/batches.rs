@@ -23,7 +23,8 @@ pub(crate) struct Machine {
     waiting: usize,
     /// What `waiting` was just after a batch last ended.
     backlog: usize,
-    /// The batches in flight. That is the open one too, unless it is withheld.
+    /// How many batches are on their way to the backend or there. The open one counts too, unless it
+    /// is withheld.
     in_flight: usize,
     load: Load,
     conditions: Conditions,
@@ -125,6 +126,11 @@ impl Machine {
             let is_listed = may_queue && !self.shares_in_flight && !batch.is_released();
             self.seal(id, effects);
             effects.extend(is_listed.then_some(Effect::List(id)));
+        }
+        if caller == 0 && self.batches.len() == 2 {
+            // The other batch may have done without an alarm while it was the only one.
+            let others = self.batches.iter().filter(|(other, _)| *other != id);
+            others.for_each(|(other, _)| self.set_alarm(other, now, effects));
         }
         // A caller that asks for a step at once has the alarm set then.
         if arrival != Arrival::Poll {
@@ -251,7 +257,9 @@ impl Machine {
             self.load.note_batch_time(took);
         }
         effects.push(Effect::Learn(match batch.late_by(now) {
-            _ if answers_nobody => Lesson::Failed { calls: batch.callers.len() },
+            _ if answers_nobody => Lesson::Failed {
+                calls: batch.callers.len(),
+            },
             Some(late_by) => Lesson::AnsweredLate(late_by),
             None => Lesson::Answered,
         }));
@@ -277,7 +285,7 @@ impl Machine {
     pub(crate) fn runtime_gone(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
         let batch = &self.batches[id];
         let (after, was_sent) = (batch.limits.max_wait, batch.was_started());
-        let is_news = !batch.is_released() && batch.callers.len() > 0;
+        let is_news = !batch.is_released() && batch.callers.len() > 0 && batch.tally.unbatched == 0;
         effects
             .extend(is_news.then_some(Effect::Report(id, Trouble::TimedOut { after, was_sent })));
         self.end(id, Ending::Stranded, now, effects);
@@ -323,10 +331,7 @@ impl Machine {
     ) -> R {
         let mut at = self.moment(now, effects);
         let batch = &mut self.batches[id];
-        // Freshness: whoever calls after this gets a later query than any that has begun.
-        let shares_in_flight = self.shares_in_flight;
-        let takes_callers =
-            |batch: &Batch| !batch.is_released() && (shares_in_flight || !batch.was_started());
+        let takes_callers = |batch: &Batch| batch.takes_callers(self.shares_in_flight);
         let (was_in_flight, took_callers) = (batch.is_in_flight(), takes_callers(batch));
         let result = transition(batch, &mut at);
 
@@ -389,7 +394,7 @@ impl Machine {
     fn seal(&mut self, id: BatchId, effects: &mut Effects) {
         if self.open.take_if(|open| *open == id).is_some() {
             effects.push(Effect::Seal(id));
-            let is_listed = self.shares_in_flight && !self.batches[id].is_released();
+            let is_listed = self.shares_in_flight && self.batches[id].takes_callers(true);
             effects.extend(is_listed.then_some(Effect::List(id)));
         }
     }
@@ -422,6 +427,7 @@ impl Machine {
                 .max(self.conditions.body_time),
             last_body: self.conditions.last_body,
             is_suspended: self.conditions.is_suspended,
+            is_only_batch: self.batches.len() == 1,
             effects,
         }
     }

@@ -5,6 +5,9 @@ pub(crate) type CallerId = u32;
 /// A key's position in its batch, and so the position of its answer.
 pub(crate) type KeyIndex = u32;
 
+/// For each caller of a batch that was cut in two: which half it went to, and its id there.
+pub(crate) type Moves = Vec<(u8, CallerId)>;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
     Waiting,
@@ -110,7 +113,7 @@ impl Callers {
     }
 
     /// The callers of the keys before `cut`, those of the rest, and where each caller went.
-    pub(super) fn split(&self, cut: KeyIndex) -> ([Self; 2], Vec<(u8, CallerId)>) {
+    pub(super) fn split(&self, cut: KeyIndex) -> ([Self; 2], Moves) {
         let mut halves = [(); 2].map(|()| Self {
             demand: Demand::nobody_for(self.demand.keys),
             ..Self::with_capacity(self.len / 2)

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::callers::{CallerId, Demand, KeyIndex};
+use super::callers::{CallerId, Demand, KeyIndex, Moves};
 use crate::limit::{Lesson, Need};
 use crate::observe::Cause;
 
@@ -39,6 +39,11 @@ pub(crate) enum Step {
     Resume(AttemptId),
     /// Leave for the body if there is a slot. If there is none, say so.
     TryBody(Release),
+    /// The batch is too small to send. Run the body, with no slot, and leave once it has returned.
+    RunBody {
+        /// Another caller wants the same key.
+        has_company: bool,
+    },
     /// The batch has ended.
     Collect,
 }
@@ -117,8 +122,8 @@ pub(crate) enum Ending {
     Unwanted,
     /// The runtime has shut down, so nothing more can be waited for.
     Stranded,
-    /// The callers go on in two new batches. For each old id: which half, and the id there.
-    Split([BatchId; 2], Vec<(u8, CallerId)>),
+    /// The callers go on in two new batches.
+    Split([BatchId; 2], Moves),
 }
 
 /// What a batch adds to its function's stats when it ends.
@@ -128,6 +133,7 @@ pub(crate) struct Tally {
     pub(crate) merged: u64,
     pub(crate) restarts: u64,
     pub(crate) resent: u64,
+    pub(crate) unbatched: u64,
     pub(crate) sent: Option<FirstSend>,
     /// It has been counted as a failed batch.
     pub(crate) is_reported: bool,

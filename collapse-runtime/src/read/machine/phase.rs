@@ -13,7 +13,8 @@ pub(super) enum Phase {
     Due {
         since: Instant,
         nominee: CallerId,
-        /// It yields again if it has more callers than this. `None`: it yields no more.
+        /// How many callers it had when the nominee last yielded. If more have joined since, others
+        /// may be on their way, so it yields again. `None`: it is to leave at once.
         gathered: Option<usize>,
         /// Inherited from a lost runner, or the batch would queue behind younger ones.
         has_slot: bool,
@@ -27,6 +28,12 @@ pub(super) enum Phase {
     Running(Run),
     /// Its callers may run the body. It is sent only if one of them finds no slot.
     Parked(Resend),
+    /// It had fewer keys than `min_batch_size`, so its callers run their bodies in its place. It
+    /// counts as in flight until they return or its deadline passes, since a body may hang.
+    Unbatched {
+        is_in_flight: bool,
+        has_slot: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

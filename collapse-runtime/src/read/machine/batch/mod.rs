@@ -23,11 +23,13 @@ pub(super) struct Moment<'a> {
     pub(super) now: Instant,
     /// How long the open batch gathers.
     pub(super) period: Duration,
-    /// The longer of what the scope's batches and its bodies usually take.
+    /// How long a query should take: the longer of the recent batches' mean and the quickest body.
     pub(super) query_time: Duration,
     /// When the last body to return began and returned.
     pub(super) last_body: Option<(Instant, Instant)>,
     pub(super) is_suspended: bool,
+    /// The partition has no other batch.
+    pub(super) is_only_batch: bool,
     pub(super) effects: &'a mut Effects,
 }
 
@@ -104,7 +106,7 @@ impl Batch {
         match self.phase {
             Phase::Gathering | Phase::Queued => true,
             Phase::Due { .. } => self.callers.len() > 1,
-            Phase::Overdue { .. } | Phase::Running(_) | Phase::Parked(_) => false,
+            _ => false,
         }
     }
 
@@ -127,6 +129,13 @@ impl Batch {
         !matches!(self.wait, Wait::Until(_))
     }
 
+    /// Whether a newcomer may share its answer. Freshness: unless the function `shares_in_flight`,
+    /// whoever calls after a query has begun gets a later one.
+    pub(super) fn takes_callers(&self, shares_in_flight: bool) -> bool {
+        let is_unbatched = matches!(self.phase, Phase::Unbatched { .. });
+        !self.is_released() && !is_unbatched && (shares_in_flight || !self.was_started())
+    }
+
     pub(super) fn was_started(&self) -> bool {
         self.attempt > 0
     }
@@ -135,6 +144,7 @@ impl Batch {
     pub(super) fn is_in_flight(&self) -> bool {
         match (self.phase, self.wait) {
             (Phase::Parked(_), _) => false,
+            (Phase::Unbatched { is_in_flight, .. }, _) => is_in_flight,
             (Phase::Running(run), _) if run.is_relied_on || run.runner().is_none() => true,
             (_, Wait::Late(late)) => !late.is_settled || self.callers.queued() > 0,
             _ => true,
@@ -206,6 +216,9 @@ impl Batch {
             Phase::Running(run) if run.is_stalled() => self.take_over(caller, has_slot, at),
             Phase::Parked(Resend::Whole) if !at.is_suspended => self.start(caller, has_slot, at),
             Phase::Gathering | Phase::Running(_) | Phase::Parked(_) => Step::Wait,
+            Phase::Unbatched { .. } => Step::RunBody {
+                has_company: self.callers.has_company(caller),
+            },
             Phase::Due {
                 since,
                 gathered: Some(gathered),
@@ -232,6 +245,16 @@ impl Batch {
             self.phase = Phase::Queued;
             return Step::NeedSlot(limit);
         }
+        if self.is_too_small() {
+            let is_in_flight = true;
+            self.phase = Phase::Unbatched {
+                is_in_flight,
+                has_slot,
+            };
+            self.tally.unbatched = self.callers.len() as u64;
+            self.wake_all(at);
+            return self.take_part(runner, has_slot, at);
+        }
         match std::mem::replace(&mut self.next_send, NextSend::Restart) {
             NextSend::Restart => self.tally.restarts += 1,
             NextSend::Resend => self.tally.resent += 1,
@@ -257,6 +280,12 @@ impl Batch {
             is_relied_on: self.is_released(),
         });
         Step::Start(self.attempt, self.callers.demand.subset())
+    }
+
+    /// A batch is sent whatever its size if it is full, or if its callers have found no slot.
+    fn is_too_small(&self) -> bool {
+        let is_small = self.callers.demand.wanted_keys() < self.limits.min_batch_size;
+        is_small && !self.was_started() && !self.is_released() && !self.is_full()
     }
 
     /// Passes on the duties of a caller that has left, if it had any. Others remain.
@@ -300,7 +329,14 @@ impl Batch {
             Phase::Running(run) if is_alone && run.is_polling() => return None,
             Phase::Due { since, .. } => Some(since + TIME_TO_COME),
             Phase::Running(run) => self.next_runner_check(&run),
-            Phase::Overdue { .. } | Phase::Queued | Phase::Parked(_) => None,
+            // Its deadline matters only to other batches.
+            Phase::Unbatched {
+                is_in_flight,
+                has_slot,
+            } if !is_in_flight || (at.is_only_batch && !has_slot) => return None,
+            Phase::Overdue { .. } | Phase::Queued | Phase::Parked(_) | Phase::Unbatched { .. } => {
+                None
+            }
         };
         let for_wait = self.next_wait_check(at);
         for_phase.into_iter().chain(for_wait).min()
@@ -325,7 +361,9 @@ impl Batch {
     fn has_slot(&self) -> bool {
         matches!(
             self.phase,
-            Phase::Due { has_slot: true, .. } | Phase::Running(Run { has_slot: true, .. })
+            Phase::Due { has_slot: true, .. }
+                | Phase::Running(Run { has_slot: true, .. })
+                | Phase::Unbatched { has_slot: true, .. }
         )
     }
 

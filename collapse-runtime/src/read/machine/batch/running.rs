@@ -6,7 +6,7 @@ use super::{Batch, Moment};
 use crate::read::machine::callers::CallerId;
 use crate::read::machine::effect::{AttemptId, Effect, Step, Suspicion, WakeOrder};
 use crate::read::machine::phase::{Attention, Driver, Phase, Resend, Run};
-use crate::read::machine::timing::{self, MOST_LOST_RUNNERS, TIME_TO_COME};
+use crate::read::machine::timing::{self, TIME_TO_COME};
 
 impl Batch {
     /// The run, if `attempt` has not been given up or replaced.
@@ -163,8 +163,9 @@ impl Batch {
 
     /// Counts a lost runner, and abandons the batch if that was one too many.
     fn has_lost_too_many(&mut self, at: &mut Moment<'_>) -> bool {
-        self.lost_runners = (self.lost_runners + 1) % MOST_LOST_RUNNERS;
-        if self.lost_runners == 0 {
+        self.lost_runners += 1;
+        if self.lost_runners >= timing::most_lost_runners(self.callers.demand.wanted_keys()) {
+            self.lost_runners = 0;
             self.abandon(at);
         }
         self.lost_runners == 0

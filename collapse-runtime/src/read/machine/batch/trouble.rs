@@ -9,7 +9,7 @@ use super::{Batch, Moment};
 use crate::gather;
 use crate::limit::{Admission, Lesson, Need, Prospect};
 use crate::observe::Cause;
-use crate::read::machine::callers::{CallerId, Callers};
+use crate::read::machine::callers::{CallerId, Callers, Moves};
 use crate::read::machine::effect::{
     AttemptId, BatchId, Effect, Release, Step, Tally, Trouble, WakeOrder,
 };
@@ -22,6 +22,14 @@ impl Batch {
             return;
         };
         if at.now < deadline || self.callers.len() == 0 {
+            return;
+        }
+        if matches!(self.phase, Phase::Unbatched { .. }) {
+            self.free_slot(at);
+            self.phase = Phase::Unbatched {
+                is_in_flight: false,
+                has_slot: false,
+            };
             return;
         }
         self.wait = Wait::Late(Late {
@@ -117,15 +125,12 @@ impl Batch {
     ) -> Step {
         self.callers.set_queued(caller, is_queued);
         if let Phase::Running(run) = &mut self.phase {
-            let was_relied_on = std::mem::replace(&mut run.is_relied_on, true);
+            run.is_relied_on = true;
             if run.runner() == Some(caller) {
-                // A wake that came after the deadline was passed over, in the hope of a slot.
-                let is_owed_a_poll = !was_relied_on && run.unanswered_wake().is_some();
-                return if is_owed_a_poll {
-                    self.resume()
-                } else {
-                    Step::WaitAsRunner
-                };
+                // It may have passed over a wake in the hope of a slot, and no other will come.
+                return run
+                    .unanswered_wake()
+                    .map_or(Step::WaitAsRunner, |_| Step::Yield);
             }
         }
         self.take_part(caller, false, at)
@@ -181,7 +186,8 @@ impl Batch {
             return Some(run.queued_until + patience.max(PATIENCE_WITH_A_TASK));
         }
         match run.unanswered_wake() {
-            // It is the runner that is slow, and a stall is dealt with in its own way.
+            // The backend has responded, so it is the runner that is slow. That time does not count
+            // toward a hang, and this is only when to look again.
             Some(_) => {
                 Some(at.now + patience).filter(|_| !run.is_stalled() && self.callers.len() > 1)
             }
@@ -231,7 +237,7 @@ impl Batch {
     }
 
     /// Its callers in two groups, if it has failed and should now be sent again in halves.
-    pub(crate) fn cut_in_two(&self) -> Option<([Callers; 2], Vec<(u8, CallerId)>)> {
+    pub(crate) fn cut_in_two(&self) -> Option<([Callers; 2], Moves)> {
         let keys = self.callers.demand.wanted_keys();
         let is_due = matches!(self.phase, Phase::Parked(Resend::InHalves)) && self.can_be_halved();
         let cut = is_due.then(|| self.callers.demand.wanted().nth(gather::midpoint(keys)))??;
@@ -310,7 +316,7 @@ impl Batch {
     }
 
     /// The runner first, so that it can see whether there are slots for all before any is taken.
-    fn wake_all(&self, at: &mut Moment<'_>) {
+    pub(super) fn wake_all(&self, at: &mut Moment<'_>) {
         let runner = match self.phase {
             Phase::Running(run) => run.runner(),
             _ => None,

@@ -1,0 +1,261 @@
+//! All that can happen to a batch after a call has joined it.
+//!
+//! Each event does nothing once the batch has ended, so that it can touch nothing of a newer batch
+//! with the same id.
+
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+use std::time::Instant;
+
+use super::{Batch, Event, Partition};
+use crate::limit::Slot;
+use crate::read::batch::Outcome;
+use crate::read::ledger::Chore;
+use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
+use crate::rt::{Task, Timer};
+
+/// From its callers.
+impl Batch {
+    /// `slot` is taken if the batch starts with it.
+    pub(in crate::read) fn poll(
+        &self,
+        caller: CallerId,
+        waker: &Waker,
+        slot: &mut Option<Slot>,
+    ) -> Step {
+        self.ask(caller, waker, |event| {
+            let machine = &mut event.ledger.machine;
+            let step = machine.poll(
+                self.id,
+                caller,
+                slot.is_some(),
+                event.now,
+                &mut event.effects,
+            );
+            if matches!(step, Step::Start(..) | Step::RunBody { .. }) && slot.is_some() {
+                // First, because an effect may free the slot that the batch had before.
+                event.apply_effects();
+                let held = &mut event.ledger.entry(self.id).slot;
+                *held = held.take().or_else(|| slot.take());
+            }
+            step
+        })
+    }
+
+    pub(in crate::read) fn refused(
+        &self,
+        caller: CallerId,
+        is_queued: bool,
+        waker: &Waker,
+    ) -> Step {
+        self.ask(caller, waker, |event| {
+            let machine = &mut event.ledger.machine;
+            machine.refused(self.id, caller, is_queued, event.now, &mut event.effects)
+        })
+    }
+
+    /// Whether the caller was still in this batch.
+    pub(in crate::read) fn leave(&self, caller: CallerId) -> bool {
+        let left = self.event(&mut None, |event| {
+            self.forget_waker(caller, event);
+            let machine = &mut event.ledger.machine;
+            machine.leave(self.id, caller, event.now, &mut event.effects);
+        });
+        left.is_some()
+    }
+
+    /// Takes a slot under `max_concurrent_batches`, or queues for one. The machine gives it back in
+    /// every case, so it never lapses.
+    pub(in crate::read) fn take_slot(self: &Arc<Self>, limit: usize) -> Option<Slot> {
+        let Partition { function, key, .. } = &*self.partition;
+        let new_place = || function.batch_gates.place(&key.runtime);
+        let place = self.place.get_or_init(new_place);
+        place.enter(limit, &self.relay(Machine::slot_offered))
+    }
+}
+
+/// From its attempts.
+impl Batch {
+    pub(in crate::read) fn pause(&self, runner: CallerId, attempt: AttemptId) -> Step {
+        self.tell(|machine, id, now, effects| machine.pause(id, runner, attempt, now, effects))
+            .unwrap_or(Step::Collect)
+    }
+
+    pub(in crate::read) fn detach(&self, attempt: AttemptId, task: Task) {
+        let mut task = Some(task);
+        self.event(&mut None, |event| {
+            let machine = &mut event.ledger.machine;
+            if machine.detach(self.id, attempt, event.now, &mut event.effects) {
+                mem::swap(&mut event.ledger.entry(self.id).task, &mut task);
+            }
+        });
+    }
+
+    /// Whether the batch was still waiting for it. `runner` goes on by itself, so it is not woken:
+    /// in a `FuturesUnordered` that would put it ahead of the others for whatever it awaits next.
+    pub(in crate::read) fn finish(
+        &self,
+        attempt: AttemptId,
+        runner: Option<CallerId>,
+        outcome: Outcome,
+        answers_nobody: bool,
+    ) -> bool {
+        let finished = self.event(&mut Some(outcome), |event| {
+            if let Some(runner) = runner {
+                self.forget_waker(runner, event);
+            }
+            let (machine, effects) = (&mut event.ledger.machine, &mut event.effects);
+            match event.reply {
+                Some(Outcome::Failed(cause)) => {
+                    machine.failed(self.id, attempt, *cause, event.now, effects)
+                }
+                _ => machine.replied(self.id, answers_nobody, event.now, effects),
+            }
+        });
+        finished.is_some()
+    }
+
+    /// The waker for the batch future. Its wakes pass through the machine, which can thus tell a
+    /// runner that waits for the backend from one that was woken and is not being polled.
+    pub(in crate::read) fn runner_waker(self: &Arc<Self>) -> Waker {
+        self.relay(Machine::backend_woke)
+    }
+}
+
+/// Chores, and the events that they lead to.
+impl Batch {
+    pub(super) fn free_slot(&self, slot: Option<Slot>) {
+        if let Some(place) = self.place.get() {
+            place.withdraw();
+        }
+        drop(slot);
+    }
+
+    pub(super) fn check_stall(self: Arc<Self>, suspicion: Suspicion) {
+        self.partition
+            .key
+            .runtime
+            .clone()
+            .after_ready_tasks(move || {
+                let has_backlog = self.partition.key.runtime.has_backlog();
+                self.tell(|machine, id, now, effects| {
+                    machine.judge(id, suspicion, has_backlog, now, effects)
+                });
+            });
+    }
+
+    pub(super) fn start_timer(self: &Arc<Self>, at: Instant) {
+        let Some(timer) = Timer::start(at, &Waker::from(Arc::clone(self))) else {
+            return self.ring(Some(at));
+        };
+        let mut ledger = self.partition.ledger.lock();
+        let unwanted = match self.end.get() {
+            None => ledger.entry(self.id).alarm.install(at, timer),
+            Some(_) => Some(timer),
+        };
+        drop((ledger, unwanted));
+    }
+
+    fn ring(&self, unstarted: Option<Instant>) {
+        self.event(&mut None, |event| {
+            let rung = event.ledger.entry(self.id).alarm.ring(event.now, unstarted);
+            let machine = &mut event.ledger.machine;
+            match rung {
+                Ok(()) => machine.alarm_rang(self.id, event.now, &mut event.effects),
+                Err(_) => machine.runtime_gone(self.id, event.now, &mut event.effects),
+            }
+        });
+    }
+}
+
+impl Batch {
+    /// An event from a caller that is being polled, which is told its next step.
+    fn ask(
+        &self,
+        caller: CallerId,
+        waker: &Waker,
+        decide: impl FnOnce(&mut Event<'_>) -> Step,
+    ) -> Step {
+        let step = self.event(&mut None, |event| {
+            // Taken first, because it needs no wake for what it brings about itself.
+            let old = event.ledger.set_waker(self.id, caller, None);
+            let step = decide(event);
+            event.apply_effects();
+            let (kept, discarded) = match (&step, old) {
+                (Step::Yield | Step::Collect | Step::RunBody { .. }, old) => (None, old),
+                (_, Some(old)) if old.will_wake(waker) => (Some(old), None),
+                (_, old) => (Some(waker.clone()), old),
+            };
+            if kept.is_some() {
+                event.ledger.set_waker(self.id, caller, kept);
+            }
+            event.agenda.chores.extend(discarded.map(Chore::Discard));
+            step
+        });
+        step.unwrap_or(Step::Collect)
+    }
+
+    /// An event that concerns the machine alone.
+    pub(super) fn tell<R>(
+        &self,
+        decide: impl FnOnce(&mut Machine, BatchId, Instant, &mut Effects) -> R,
+    ) -> Option<R> {
+        self.event(&mut None, |event| {
+            decide(
+                &mut event.ledger.machine,
+                self.id,
+                event.now,
+                &mut event.effects,
+            )
+        })
+    }
+
+    fn event<R>(
+        &self,
+        reply: &mut Option<Outcome>,
+        decide: impl FnOnce(&mut Event<'_>) -> R,
+    ) -> Option<R> {
+        self.partition.update(reply, |event| {
+            self.end.get().is_none().then(|| decide(event))
+        })
+    }
+
+    fn forget_waker(&self, caller: CallerId, event: &mut Event<'_>) {
+        let waker = event.ledger.set_waker(self.id, caller, None);
+        event.agenda.chores.extend(waker.map(Chore::Discard));
+    }
+
+    fn relay(self: &Arc<Self>, event: Signal) -> Waker {
+        let batch = Arc::downgrade(self);
+        Waker::from(Arc::new(Relay { batch, event }))
+    }
+}
+
+/// The batch is the waker of its own timer.
+impl Wake for Batch {
+    fn wake(self: Arc<Self>) {
+        self.ring(None);
+    }
+}
+
+type Signal = fn(&mut Machine, BatchId, Instant, &mut Effects);
+
+/// Turns a wake into an event.
+struct Relay {
+    /// Weak, because a pooled connection keeps its last waker and would keep the answers with it.
+    batch: Weak<Batch>,
+    event: Signal,
+}
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if let Some(batch) = self.batch.upgrade() {
+            batch.tell(self.event);
+        }
+    }
+}
