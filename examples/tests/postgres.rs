@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use collapse_examples::database::Database;
 use collapse_examples::model::{Event, EventKind, PRODUCT_IDS, Product};
-use collapse_runtime::request_collapser;
+use collapse_runtime::{request_collapser, testing};
 use futures_util::future::join_all;
 use sqlx::{Connection, PgConnection, query_scalar, raw_sql};
 use tokio::task::JoinSet;
@@ -101,10 +101,10 @@ impl Shop {
     }
 
     async fn batches_again(&self) {
-        self.take_runs();
+        let watch = testing::strict();
         let errors = self.burst().await;
         assert!(errors.is_empty(), "{errors:?}");
-        assert_eq!(self.take_runs(), (1, 0));
+        assert_eq!((watch.queries(), watch.bodies()), (1, 0), "{watch:?}");
     }
 }
 

@@ -7,7 +7,7 @@ mod cluster;
 
 use std::sync::Mutex;
 
-use collapse_runtime::request_collapser;
+use collapse_runtime::{request_collapser, testing};
 use futures_util::future::join_all;
 use sqlx::sqlite::SqlitePoolOptions;
 use sqlx::{PgPool, SqlitePool, query_as, raw_sql};
@@ -91,6 +91,7 @@ impl Table {
         let (first, second) = (Some((stored.to_owned(), 1)), Some((other.to_owned(), 2)));
         assert_eq!(self.select(&[respelt]).await.pop(), first);
 
+        let watch = testing::strict();
         let keys = [respelt, other, absent];
         let found = join_all(keys.map(|key| self.unaided(key))).await;
         assert_eq!(found, [first.clone(), second.clone(), None]);
@@ -106,6 +107,9 @@ impl Table {
         let found = join_all(keys.map(|key| self.unaided(key))).await;
         assert_eq!(found, [None, first]);
         self.assert_queries(&keys, &[]);
+
+        assert_eq!(watch.stats("unaided").fallbacks.missing, 2);
+        assert_eq!(watch.stats("matched").fallbacks.total(), 0);
     }
 }
 
