@@ -6,10 +6,11 @@ use std::time::Duration;
 use collapse_runtime::{Scope, request_collapser, stats};
 use futures::future::join_all;
 use tokio::runtime::Builder;
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::support::tracing::{install, warnings};
-use crate::support::{Backend, Fault, LATENCY, ask, collapsed};
+use crate::support::{Backend, Fault, LATENCY, ask, collapsed, ms};
 
 /// The warnings of this test, other than those about single batches.
 fn advice() -> Vec<String> {
@@ -44,6 +45,21 @@ async fn burst<F: Future<Output = u32>>(calls: u32, call: impl Fn(u32) -> F) {
     install();
     let answers = join_all((0..calls).map(call)).await;
     assert_eq!(answers, Vec::from_iter(0..calls));
+}
+
+/// Starts `calls` tasks, one in each `gap`, whether or not the earlier ones have ended.
+async fn steadily<F>(calls: u32, gap: Duration, call: impl Fn(u32) -> F)
+where
+    F: Future<Output = u32> + Send + 'static,
+{
+    install();
+    let mut tasks = JoinSet::new();
+    for id in 0..calls {
+        let answer = call(id);
+        tasks.spawn(async move { assert_eq!(answer.await, id) });
+        sleep(gap).await;
+    }
+    tasks.join_all().await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,6 +177,27 @@ async fn light_traffic_gets_no_advice_though_every_call_goes_alone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn steady_traffic_gets_advice_only_when_it_is_both_heavy_and_kept_apart() {
+    #[request_collapser(batch = |ids| echo(&ids), positional, name = "advice.together")]
+    async fn together(id: u32) -> u32 {
+        unreachable!("{id}")
+    }
+
+    #[request_collapser(batch = |ids| echo(&ids), positional, scope = Scope::new())]
+    async fn apart(id: u32) -> u32 {
+        unreachable!("{id}")
+    }
+
+    steadily(1000, ms(1), together).await;
+    assert!(stats::function("advice.together").unwrap().batches < 500);
+    steadily(1000, LATENCY / 2, apart).await;
+    assert_eq!(advice(), [""; 0]);
+
+    steadily(1000, ms(1), apart).await;
+    assert_blames(&["value of `scope`"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn many_quiet_tenants_beside_a_few_busy_ones_get_no_advice() {
     /// A larger batch takes longer, so those of one key all end first.
     async fn many(_tenant: u32, ids: &[u32]) -> Vec<u32> {
@@ -206,7 +243,7 @@ async fn when_most_calls_end_in_the_body_the_main_reason_is_named_once() {
         };
         for _ in 0..40 {
             ask(0..20, &call).await;
-            // Long enough that batching is not suspended, which is a reason of its own.
+            // Long enough that batching is not suspended.
             sleep(Duration::from_secs(5)).await;
         }
         assert_eq!(backend.bodies().len(), 800);

@@ -85,6 +85,11 @@ async fn calls_that_go_straight_to_the_body_are_queries_too() {
     ask(0..3, |id| never(&backend, id)).await;
     assert_eq!((watch.queries(), watch.bodies()), (3, 3));
     assert_eq!(watch.functions(), []);
+
+    collapsed!(in_pairs, min_batch_size = 2);
+    ask([1], |id| in_pairs(&backend, id)).await;
+    assert_eq!((watch.queries(), watch.bodies()), (4, 4));
+    assert_eq!(watch.batch_sizes("in_pairs"), [0; 0]);
 }
 
 #[tokio::test(start_paused = true)]

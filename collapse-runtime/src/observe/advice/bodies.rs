@@ -8,17 +8,19 @@ use crate::observe::stats::{Fallbacks, FunctionStats};
 const MANY_BATCHES: u64 = 16;
 
 pub(super) fn advice(traffic: Traffic, stats: &FunctionStats) -> Option<String> {
-    let reasons = reasons(&stats.fallbacks);
-    let fallbacks: u64 = reasons.iter().map(|(calls, _)| calls).sum();
+    let fallbacks = &stats.fallbacks;
     let is_busy = traffic.shared >= MANY_CALLS.max(traffic.calls / 4);
     let is_lasting = stats.failed_batches == 0 || stats.batches >= MANY_BATCHES;
-    let (_, reason) = reasons.into_iter().max_by_key(|(calls, _)| *calls)?;
-    (is_busy && is_lasting && fallbacks > traffic.calls / 2)
+    let (_, reason) = reasons(fallbacks)
+        .into_iter()
+        .max_by_key(|(calls, _)| *calls)?;
+    (is_busy && is_lasting && fallbacks.total() > traffic.calls / 2)
         .then(|| format!("most calls end in the body, mainly because {reason}."))
 }
 
-/// Each reason with its cure, and the calls that fell back for it.
-fn reasons(fallbacks: &Fallbacks) -> [(u64, &'static str); 7] {
+/// Each reason with its cure, and the calls that fell back for it. Suspension is none: it follows
+/// from one of these.
+fn reasons(fallbacks: &Fallbacks) -> [(u64, &'static str); 6] {
     [
         (
             fallbacks.timeout,
@@ -47,10 +49,6 @@ fn reasons(fallbacks: &Fallbacks) -> [(u64, &'static str); 7] {
             "the batch has several values for their key: return one, or collect them with \
             `group_by`",
         ),
-        (
-            fallbacks.suspended,
-            "batches kept failing, so batching is suspended: see the lines that say \"batch failed\"",
-        ),
     ]
 }
 
@@ -77,6 +75,14 @@ mod tests {
         });
         assert!(advice.unwrap().contains("`on_missing`"));
         assert_eq!(after(1000, |_, it| it.fallbacks.missing = 500), None);
+    }
+
+    #[test]
+    fn suspended_calls_count_and_the_reason_for_the_suspension_is_named() {
+        let advice = after(1000, |_, stats| {
+            (stats.fallbacks.missing, stats.fallbacks.suspended) = (100, 900);
+        });
+        assert!(advice.unwrap().contains("`on_missing`"));
     }
 
     #[test]

@@ -80,7 +80,7 @@ fn change_span(id: &Id, change: impl FnOnce(&mut Entry)) {
     ENTRIES.with_borrow_mut(|entries| {
         let span = entries
             .iter_mut()
-            .find(|entry| entry.id.as_ref() == Some(id));
+            .rfind(|entry| entry.id.as_ref() == Some(id));
         span.map(change)
     });
 }
