@@ -4,6 +4,7 @@
 //!
 //! Ctrl-C stops the devices, and what they have logged is written before the program exits.
 
+use std::collections::HashMap;
 use std::io;
 use std::num::NonZeroU16;
 use std::path::Path;
@@ -29,15 +30,15 @@ struct Options {
     seconds: NonZeroU16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Event {
     device: u16,
     /// Counts each device's events from 0.
     serial: u32,
 }
 
-/// Its output is the id of each row in the batch.
-type AuditLog = Flusher<Event, Vec<i64>, sqlx::Error>;
+/// Its output is the id of each event in the batch.
+type AuditLog = Flusher<Event, HashMap<Event, i64>, sqlx::Error>;
 
 fn audit_log(pool: SqlitePool) -> Result<AuditLog> {
     // SQLite has one writer, so one lane is enough, and it keeps every device's order. For a server, add
@@ -55,18 +56,18 @@ async fn insert_one(pool: &SqlitePool, event: Event) -> sqlx::Result<()> {
     Ok(())
 }
 
-async fn insert_many(pool: &SqlitePool, events: &[Event]) -> sqlx::Result<Vec<i64>> {
-    let mut ids: Vec<i64> = QueryBuilder::new("INSERT INTO events (device, serial) ")
+async fn insert_many(pool: &SqlitePool, events: &[Event]) -> sqlx::Result<HashMap<Event, i64>> {
+    let rows = QueryBuilder::new("INSERT INTO events (device, serial) ")
         .push_values(events, |mut row, event| {
             row.push_bind(event.device).push_bind(event.serial);
         })
-        .push(" RETURNING id")
-        .build_query_scalar()
+        .push(" RETURNING device, serial, id")
+        .build_query_as()
         .fetch_all(pool)
         .await?;
-    // Ids ascend as rows are inserted, but `RETURNING` promises no order.
-    ids.sort_unstable();
-    Ok(ids)
+    // `RETURNING` promises no order, so each id comes with the columns that identify its event.
+    let by_event = |(device, serial, id)| (Event { device, serial }, id);
+    Ok(rows.into_iter().map(by_event).collect())
 }
 
 #[tokio::main]
@@ -114,8 +115,8 @@ async fn show_generated_ids(pool: &SqlitePool, logged: &[u32]) -> Result<()> {
     for (device, &serial) in (0..3).zip(logged) {
         let (log, event) = (log.clone(), Event { device, serial });
         requests.spawn(async move {
-            let (ids, index) = log.submit(event).await?;
-            anyhow::Ok((event, ids[index]))
+            let (ids, _index) = log.submit(event).await?;
+            anyhow::Ok((event, ids[&event]))
         });
     }
     for request in requests.join_all().await {
