@@ -22,7 +22,7 @@ pub struct Settings {
     /// A fixed period for which each batch stays open.
     #[cfg_attr(feature = "serde", serde(deserialize_with = "field::window_ms"))]
     pub window_ms: Option<u64>,
-    /// The longest that a caller waits for its batch.
+    /// How long a caller waits for its batch before it may fall back.
     #[cfg_attr(feature = "serde", serde(deserialize_with = "field::max_wait_ms"))]
     pub max_wait_ms: Option<u64>,
     /// The fewest distinct keys for which a read's batch is sent.
@@ -40,7 +40,7 @@ pub struct Settings {
         serde(deserialize_with = "field::max_concurrent_batches")
     )]
     pub max_concurrent_batches: Option<usize>,
-    /// The most fallbacks running at once.
+    /// The most bodies running at once as fallbacks. If it is unset, that number follows the backend.
     #[cfg_attr(
         feature = "serde",
         serde(deserialize_with = "field::max_concurrent_fallbacks")
