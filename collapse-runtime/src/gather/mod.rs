@@ -30,6 +30,8 @@ pub(crate) struct Load {
     pub(crate) in_flight: usize,
     /// What the scope's recent batches took.
     pub(crate) batch_time: Option<Duration>,
+    /// What they take when they need not queue in the backend. It falls at once, and rises slowly.
+    pub(crate) unqueued_time: Option<Duration>,
     /// Callers queue to run the body, so each batch more takes a connection from them.
     pub(crate) is_crowded: bool,
 }
@@ -49,17 +51,23 @@ impl Load {
 
     pub(crate) fn note_batch_time(&mut self, took: Duration) {
         self.batch_time = Some(self.batch_time.map_or(took, |mean| (mean * 3 + took) / 4));
+        let risen = self
+            .unqueued_time
+            .map_or(took, |low| (low * 31 + took) / 32);
+        self.unqueued_time = Some(risen.min(took));
     }
 
     fn longest_period(&self, max_wait: Duration) -> Duration {
-        match self.batch_time {
-            None => max_wait / 4,
-            // Leaves the batch the time to be answered before its deadline.
-            Some(took) if took < max_wait * 15 / 16 => {
-                ((max_wait - took) * 3 / 4).min(max_wait / 4)
-            }
+        let Some((usual, unqueued)) = self.batch_time.zip(self.unqueued_time) else {
+            return max_wait / 4;
+        };
+        if usual < max_wait * 15 / 16 {
+            // Leaves the batch the time to be answered before its deadline. A queue in the backend
+            // does not count, since a shorter period would mean more batches and a longer queue.
+            ((max_wait - unqueued.min(usual)) * 3 / 4).min(max_wait / 4)
+        } else {
             // No batch is in time anyway. About six in flight fit into a small pool.
-            Some(took) => (took / 6).clamp(max_wait / 4, max_wait * 3 / 4),
+            (usual / 6).clamp(max_wait / 4, max_wait * 3 / 4)
         }
     }
 }
@@ -73,6 +81,7 @@ mod tests {
         let load = Load {
             in_flight,
             batch_time: batch_ms.map(Duration::from_millis),
+            unqueued_time: batch_ms.map(Duration::from_millis),
             is_crowded: false,
         };
         let limits = LiveSettings::new(&Settings::new()).limits();
@@ -91,5 +100,18 @@ mod tests {
     fn the_longest_period_follows_the_time_that_batches_take() {
         let longest = [10, 420, 460, 600, 1200, 9000].map(|took| period_ms(20, Some(took)));
         assert_eq!(longest, [125, 60, 30, 125, 200, 375]);
+    }
+
+    #[test]
+    fn a_queue_in_the_backend_does_not_shorten_the_period() {
+        let mut load = Load {
+            in_flight: 20,
+            ..Load::default()
+        };
+        for took in [300, 460, 460, 460, 460] {
+            load.note_batch_time(Duration::from_millis(took));
+        }
+        let limits = LiveSettings::new(&Settings::new()).limits();
+        assert_eq!(load.period(&limits), limits.max_wait / 4);
     }
 }

@@ -60,30 +60,28 @@ impl BodyPlace {
     pub(crate) fn enter(&mut self, need: Need, waker: &Waker) -> Option<BodySlot> {
         let monitor = &self.monitor;
         let written = monitor.owner.settings.max_concurrent_fallbacks();
-        let (which, limit, lease) = monitor.update(|learnt, max_wait, now| {
+        let (which, limit, lease, may_queue) = monitor.update(|learnt, max_wait, now| {
             if need.prospect == Prospect::Resend {
                 learnt.sizing.note_resend();
             }
             let (health, lease) = (&learnt.health, learnt.health.lease(max_wait, now));
-            let is_wasteful = match need.prospect {
-                Prospect::None => false,
-                Prospect::Resend => health.bodies.is_congested(max_wait, now),
-                Prospect::LateBatch => {
-                    health.bodies.is_congested(max_wait, now) || !health.hedging_pays(max_wait, now)
+            let is_congested = health.bodies.is_congested(max_wait, now);
+            let trickle = |may_queue| (Which::Trickle, TRICKLE_LIMIT, lease, may_queue);
+            match (written, need.prospect) {
+                (Some(limit), _) => (Which::Written, limit, max_wait, true),
+                // A body that is no quicker than the late batch would be slower still if it began later.
+                (_, Prospect::LateBatch) if is_congested || !health.hedging_pays(max_wait, now) => {
+                    trickle(false)
                 }
-            };
-            match written {
-                Some(limit) => (Which::Written, limit, max_wait),
-                None if is_wasteful => (Which::Trickle, TRICKLE_LIMIT, lease),
-                None => (Which::Adaptive, learnt.sizing.limit(), lease),
+                (_, Prospect::LateBatch) if health.needs_scouts() => trickle(true),
+                (_, Prospect::Resend) if is_congested => trickle(true),
+                _ => (Which::Adaptive, learnt.sizing.limit(), lease, true),
             }
         });
         let kept = self.place.take().filter(|(old, _)| *old == which);
         let new = || (which, gate(monitor, which).place());
         let (_, place) = self.place.insert(kept.unwrap_or_else(new));
-        // A body that is no quicker than the late batch would be slower still if it began later.
-        let is_now_or_never = (which, need.prospect) == (Which::Trickle, Prospect::LateBatch);
-        let waker = (need.room == 1 && !is_now_or_never).then_some(waker);
+        let waker = (need.room == 1 && may_queue).then_some(waker);
         let slot = place.try_enter(limit, need.room, lease, waker);
 
         // A refusal is news too: it may be what suspends batching.

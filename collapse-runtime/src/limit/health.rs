@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::body_times::BodyTimes;
+use super::sizing::FIRST_LIMIT;
 
 /// Fewer troubled calls than this can harm no backend, so nothing is concluded from them.
 const FEW_CALLS: usize = 32;
@@ -19,12 +20,12 @@ const LONGEST_BETWEEN_PROBES: Duration = Duration::from_secs(6);
 /// What a batch has shown about its backend.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lesson {
-    /// It was answered in time.
-    Answered,
+    /// It was answered in time, after running for this long.
+    Answered(Duration),
     /// It was answered this long after its deadline.
     AnsweredLate(Duration),
-    /// Its deadline passed with this many callers waiting.
-    Late { calls: usize },
+    /// Its deadline passed with this many callers waiting, and `others` in the scope's other batches.
+    Late { calls: usize, others: usize },
     /// It was late, and was dropped because its callers had all gone to the body.
     Outrun { calls: usize },
     /// It returned an error, panicked, or had no answer for anybody.
@@ -66,6 +67,8 @@ pub(super) struct Health {
     suspension: Option<Suspension>,
     /// Calls that have waited out a deadline.
     late_calls: usize,
+    /// Calls that were waiting in other batches when the last deadline passed.
+    other_calls: usize,
     /// When a late batch was last answered, and how late it was.
     late_answer: Option<(Instant, Duration)>,
     pub(super) bodies: BodyTimes,
@@ -99,14 +102,21 @@ impl Health {
         self.streak.is_some() || self.is_suspended() || self.late_calls >= FEW_CALLS
     }
 
-    pub(super) fn learn(&mut self, lesson: Lesson, max_wait: Duration, now: Instant) {
+    pub(super) fn learn(
+        &mut self,
+        lesson: Lesson,
+        is_crowded: bool,
+        max_wait: Duration,
+        now: Instant,
+    ) {
         if let (Some(suspension), false) =
             (&mut self.suspension, matches!(lesson, Lesson::Late { .. }))
         {
             suspension.is_probing = false;
         }
         match lesson {
-            Lesson::Answered => (self.streak, self.suspension) = (None, None),
+            Lesson::Answered(took) if !is_crowded && self.is_poor_probe(took, max_wait, now) => {}
+            Lesson::Answered(_) => (self.streak, self.suspension) = (None, None),
             Lesson::AnsweredLate(late_by) => {
                 self.late_answer = Some((now, late_by));
                 // It does not end a streak if a body begun at its deadline would have beaten it.
@@ -114,7 +124,10 @@ impl Health {
                     self.streak = None;
                 }
             }
-            Lesson::Late { calls } => self.late_calls = self.late_calls.saturating_add(calls),
+            Lesson::Late { calls, others } => {
+                self.late_calls = self.late_calls.saturating_add(calls);
+                self.other_calls = others;
+            }
             // Where bodies take about as long as the wait, a healthy batch may take longer.
             Lesson::Outrun { .. } if self.bodies.quickest() >= Some(max_wait * 9 / 10) => {}
             Lesson::Outrun { calls } | Lesson::Failed { calls } => {
@@ -123,6 +136,11 @@ impl Health {
             // A hang takes long to show, and holds a connection all that time.
             Lesson::Hung { calls } => self.note_failures(3, calls, 8 * max_wait, now),
         }
+    }
+
+    /// Whether a probe was so much slower than bodies that full batches would be late again.
+    fn is_poor_probe(&self, took: Duration, max_wait: Duration, now: Instant) -> bool {
+        self.is_suspended() && took > max_wait / 2 && took > 3 * self.bodies.current(now)
     }
 
     /// The streak lasts only while failures come at five calls or more for each `pace`.
@@ -185,6 +203,12 @@ impl Health {
         self.late_calls < FEW_CALLS || self.bodies.current(now) < lateness
     }
 
+    /// Whether a crowd is timing out before any body has been timed. If the backend is merely slow,
+    /// a full set of bodies would queue in it for many times the wait, so a few go first to find out.
+    pub(super) fn needs_scouts(&self) -> bool {
+        self.bodies.quickest().is_none() && self.late_calls + self.other_calls > FIRST_LIMIT
+    }
+
     /// How long a body keeps its slot. It must outlast a queue in the backend, or lapses would let
     /// in more bodies the slower the backend gets.
     pub(super) fn lease(&self, max_wait: Duration, now: Instant) -> Duration {
@@ -220,7 +244,7 @@ mod tests {
         let (mut health, start) = (Health::default(), Instant::now());
         (0..10_000).step_by(gap).find(|at| {
             let now = start + ms(*at);
-            health.learn(Lesson::Failed { calls }, WAIT, now);
+            health.learn(Lesson::Failed { calls }, is_crowded, WAIT, now);
             health.bodies.began(now);
             health.body_returned(ms(1), bodies_work, WAIT, now);
             health.review(is_crowded, WAIT, now);
@@ -243,12 +267,12 @@ mod tests {
     #[test]
     fn probes_grow_rarer_and_one_answer_resumes() {
         let (mut health, start) = (Health::default(), Instant::now());
-        (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, WAIT, start));
+        (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, true, WAIT, start));
         health.review(true, WAIT, start);
         let fails_a_probe = |at: &u64| {
             let is_probe = health.admit(WAIT, start + ms(*at)) != Admission::Withhold;
             if is_probe {
-                health.learn(Lesson::Failed { calls: 1 }, WAIT, start + ms(*at));
+                health.learn(Lesson::Failed { calls: 1 }, true, WAIT, start + ms(*at));
             }
             is_probe
         };
@@ -259,8 +283,19 @@ mod tests {
         assert_ne!(health.admit(WAIT, now), Admission::Withhold);
         let while_it_runs = health.admit(WAIT, now + ms(3000));
         assert_eq!(while_it_runs, Admission::Withhold);
-        health.learn(Lesson::Answered, WAIT, now);
+        health.learn(Lesson::Answered(ms(1)), true, WAIT, now);
         assert_eq!(health.admit(WAIT, now), Admission::Send);
+    }
+
+    #[test]
+    fn a_slow_probe_resumes_batching_only_if_bodies_do_not_cope() {
+        for is_crowded in [false, true] {
+            let (mut health, now) = (Health::default(), Instant::now());
+            (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, true, WAIT, now));
+            health.review(true, WAIT, now);
+            health.learn(Lesson::Answered(ms(400)), is_crowded, WAIT, now);
+            assert_eq!(health.is_suspended(), !is_crowded);
+        }
     }
 
     #[test]
@@ -269,9 +304,10 @@ mod tests {
             let (mut health, now) = (Health::default(), Instant::now());
             health.bodies.began(now);
             health.body_returned(ms(body_ms), true, WAIT, now);
-            health.learn(Lesson::AnsweredLate(ms(late_ms)), WAIT, now);
+            health.learn(Lesson::AnsweredLate(ms(late_ms)), false, WAIT, now);
             assert!(health.hedging_pays(WAIT, now), "a few calls always hedge");
-            health.learn(Lesson::Late { calls: FEW_CALLS }, WAIT, now);
+            let (calls, others) = (FEW_CALLS, 0);
+            health.learn(Lesson::Late { calls, others }, false, WAIT, now);
             assert_eq!(health.hedging_pays(WAIT, now), pays);
         }
     }

@@ -71,7 +71,7 @@ impl Monitor {
         self.update(|Learnt { health, .. }, max_wait, now| {
             let was_suspended = health.is_suspended();
             health.bodies.guess_normal(batch_time);
-            health.learn(lesson, max_wait, now);
+            health.learn(lesson, self.is_crowded(), max_wait, now);
             was_suspended
         })
     }

@@ -264,7 +264,7 @@ fn take_part(
             Step::Resume(attempt) => attempt::resume(batch, *caller, attempt, fetch),
             Step::TryBody(release) => match try_body(seat, fallback, release, cx.waker()) {
                 Some(stage) => return Next::Leave(stage),
-                None => Some(batch.refused(*caller, release.need.room == 1, cx.waker())),
+                None => Some(batch.refused(*caller, release.need, cx.waker())),
             },
             Step::RunBody { has_company } => return stand_in(seat, has_company, cx.waker()),
             Step::Collect => None,

@@ -7,12 +7,13 @@ use slab::Slab;
 
 use super::batch::{Batch, Moment};
 use super::callers::{CallerId, Callers, KeyIndex};
+use super::cost::Cost;
 use super::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, Ended, Ending, Step, Suspicion, Trouble,
 };
 use crate::config::Limits;
 use crate::gather::Load;
-use crate::limit::{Admission, Conditions, Lesson};
+use crate::limit::{Admission, Conditions, Lesson, Need};
 use crate::observe::Cause;
 
 pub(crate) struct Machine {
@@ -27,6 +28,7 @@ pub(crate) struct Machine {
     /// is withheld.
     in_flight: usize,
     load: Load,
+    cost: Cost,
     conditions: Conditions,
     shares_in_flight: bool,
 }
@@ -41,6 +43,7 @@ impl Machine {
             backlog: 0,
             in_flight: 0,
             load: Load::default(),
+            cost: Cost::default(),
             conditions: Conditions::default(),
             shares_in_flight,
         }
@@ -87,11 +90,12 @@ impl Machine {
     /// A caller must join it before any other event.
     pub(crate) fn open(
         &mut self,
-        limits: Limits,
+        mut limits: Limits,
         admission: Admission,
         capacity: usize,
         now: Instant,
     ) -> BatchId {
+        limits.max_batch_size = self.cost.most_keys(&limits);
         let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
         let batch = Batch::new(id, limits, admission, callers, now);
         self.in_flight += usize::from(batch.is_in_flight());
@@ -156,17 +160,17 @@ impl Machine {
         })
     }
 
-    /// The caller found no slot for its body. It `is_queued` for one unless it needed more room.
+    /// The caller found no slot for its body, on the terms that it `asked`.
     pub(crate) fn refused(
         &mut self,
         id: BatchId,
         caller: CallerId,
-        is_queued: bool,
+        asked: Need,
         now: Instant,
         effects: &mut Effects,
     ) -> Step {
         let step = self.change(id, now, effects, |batch, at| {
-            batch.refused(caller, is_queued, at)
+            batch.refused(caller, asked, at)
         });
         match !self.conditions.is_suspended && self.split(id, now, effects) {
             true => Step::Collect,
@@ -255,13 +259,14 @@ impl Machine {
         let batch = &mut self.batches[id];
         if let Some(took) = batch.running_for(now) {
             self.load.note_batch_time(took);
+            self.cost.note(batch.callers.demand.wanted_keys(), took);
         }
         effects.push(Effect::Learn(match batch.late_by(now) {
             _ if answers_nobody => Lesson::Failed {
                 calls: batch.callers.len(),
             },
             Some(late_by) => Lesson::AnsweredLate(late_by),
-            None => Lesson::Answered,
+            None => Lesson::Answered(batch.running_for(now).unwrap_or_default()),
         }));
         let demand = mem::take(&mut batch.callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);
@@ -427,6 +432,8 @@ impl Machine {
                 .max(self.conditions.body_time),
             last_body: self.conditions.last_body,
             is_suspended: self.conditions.is_suspended,
+            waiting: self.waiting,
+            time_per_key: self.cost.time_per_key(),
             is_only_batch: self.batches.len() == 1,
             effects,
         }

@@ -8,6 +8,7 @@
 mod batch;
 mod batches;
 mod callers;
+mod cost;
 mod effect;
 mod phase;
 #[cfg(test)]

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::*;
 use crate::config::{Limits, LiveSettings, Settings};
-use crate::limit::{Admission, Lesson};
+use crate::limit::{Admission, Conditions, Lesson, Need, Prospect};
 use crate::observe::Cause;
 
 /// Stands in for the partition. Every call has a key of its own.
 struct Driver {
     machine: Machine,
     limits: Limits,
+    admission: Admission,
     start: Instant,
     now: Instant,
     effects: Effects,
@@ -24,6 +25,7 @@ impl Driver {
         Self {
             machine: Machine::new(false),
             limits: LiveSettings::new(&settings).limits(),
+            admission: Admission::Send,
             start,
             now: start,
             effects: Effects::new(),
@@ -57,10 +59,10 @@ impl Driver {
             effects,
             ..
         } = self;
-        let suitable = machine.suitable_batch(0, Admission::Send, *now, effects);
+        let suitable = machine.suitable_batch(0, self.admission, *now, effects);
         let id = suitable.unwrap_or_else(|| {
             self.next_key = 0;
-            machine.open(self.limits, Admission::Send, 0, *now)
+            machine.open(self.limits, self.admission, 0, *now)
         });
         let (caller, needs_greeting) = machine.join(id, self.next_key, 0);
         self.next_key += 1;
@@ -88,9 +90,30 @@ impl Driver {
             .pause(0, 0, attempt, self.now, &mut self.effects)
     }
 
-    fn refuse(&mut self, id: BatchId, caller: CallerId) -> Step {
+    fn refuse_once(&mut self, id: BatchId, caller: CallerId, asked: Need) -> Step {
         self.machine
-            .refused(id, caller, true, self.now, &mut self.effects)
+            .refused(id, caller, asked, self.now, &mut self.effects)
+    }
+
+    /// There is no slot for the caller on any terms.
+    fn refuse(&mut self, id: BatchId, caller: CallerId) -> Step {
+        match self.refuse_once(id, caller, Need::PLAIN) {
+            Step::TryBody(release) => self.refuse_once(id, caller, release.need),
+            step => step,
+        }
+    }
+
+    fn suspend(&mut self, is_suspended: bool) {
+        self.admission = match is_suspended {
+            true => Admission::Withhold,
+            false => Admission::Send,
+        };
+        let conditions = Conditions {
+            is_suspended,
+            ..Conditions::default()
+        };
+        self.machine
+            .set_conditions(conditions, self.now, &mut self.effects);
     }
 
     fn leave(&mut self, id: BatchId, caller: CallerId) {
@@ -238,7 +261,10 @@ fn the_runner_of_a_late_batch_leaves_only_if_there_are_slots_for_all() {
     driver.expect(Effect::WakeAll(0, WakeOrder::OldestAfter(Some(0))));
     assert_eq!(terms(driver.poll(0, 0)), (Cause::Timeout, 3));
     assert_eq!(terms(driver.poll(0, 1)), (Cause::Timeout, 1));
-    driver.expect(Effect::Learn(Lesson::Late { calls: 3 }));
+    driver.expect(Effect::Learn(Lesson::Late {
+        calls: 3,
+        others: 0,
+    }));
 }
 
 #[test]
@@ -301,6 +327,47 @@ fn a_failed_batch_is_halved_only_for_callers_with_no_slot() {
         assert_eq!(driver.refuse(half, 0), Step::Start(1, Some(keys.into())));
     }
     assert_eq!(driver.machine.waiting(), 4);
+}
+
+#[test]
+fn a_caller_asks_again_if_its_batch_was_given_up_while_it_asked_for_a_slot() {
+    let mut driver = Driver::running(2);
+    let Step::TryBody(late) = driver.at(500).poll(0, 1) else {
+        panic!("it is not released");
+    };
+    driver.suspend(true);
+    let Step::TryBody(again) = driver.refuse_once(0, 1, late.need) else {
+        panic!("it waits for a batch that may never be sent");
+    };
+    let prospects = [late.need.prospect, again.need.prospect];
+    assert_eq!(prospects, [Prospect::LateBatch, Prospect::None]);
+}
+
+#[test]
+fn whoever_joins_a_withheld_batch_asks_for_a_slot_even_if_it_is_due() {
+    let mut driver = Driver::new(Settings::new());
+    driver.suspend(true);
+    for caller in 0..3 {
+        driver.call();
+        driver.refuse(0, caller);
+    }
+    driver.suspend(false);
+    driver.expect(Effect::Wake(0, 2));
+    driver.suspend(true);
+    assert_eq!(driver.call(), (0, Arrival::Poll));
+}
+
+#[test]
+fn batches_stay_small_where_each_key_takes_as_long_as_a_query() {
+    for (ms_for_ten, most_keys) in [(100, 12), (12, 500)] {
+        let mut driver = Driver::running(1);
+        driver.at(10).reply(0);
+        (0..10).for_each(|_| _ = driver.call());
+        driver.settle(0, 0);
+        driver.at(10 + ms_for_ten).reply(0);
+        let in_first_batch = (0..999).take_while(|_| driver.call().0 == 0).count();
+        assert_eq!(in_first_batch, most_keys);
+    }
 }
 
 #[test]

@@ -23,7 +23,14 @@ pub(super) fn watch_interval(limits: &Limits) -> Duration {
 }
 
 /// How long an attempt may run before it seems hung, where queries take `usual`, and after the
-/// batch's earlier attempts seemed hung `hangs` times.
-pub(super) fn patience(limits: &Limits, usual: Duration, hangs: u8) -> Duration {
-    (2 * limits.max_wait * 3u32.pow(hangs.min(5).into())).max(usual * 5 / 2)
+/// batch's earlier attempts seemed hung `hangs` times. If the backend's time grows with each key,
+/// the batch needs `for_keys`. That is a guess from smaller batches, so it counts only up to a point.
+pub(super) fn patience(
+    limits: &Limits,
+    usual: Duration,
+    for_keys: Duration,
+    hangs: u8,
+) -> Duration {
+    let expected = (usual * 5 / 2).max(2 * for_keys.min(8 * limits.max_wait));
+    expected.max(2 * limits.max_wait * 3u32.pow(hangs.min(5).into()))
 }

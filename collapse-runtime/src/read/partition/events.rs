@@ -9,7 +9,7 @@ use std::task::{Wake, Waker};
 use std::time::Instant;
 
 use super::{Batch, Event, Partition};
-use crate::limit::Slot;
+use crate::limit::{Need, Slot};
 use crate::read::batch::Outcome;
 use crate::read::ledger::Chore;
 use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
@@ -43,15 +43,10 @@ impl Batch {
         })
     }
 
-    pub(in crate::read) fn refused(
-        &self,
-        caller: CallerId,
-        is_queued: bool,
-        waker: &Waker,
-    ) -> Step {
+    pub(in crate::read) fn refused(&self, caller: CallerId, asked: Need, waker: &Waker) -> Step {
         self.ask(caller, waker, |event| {
             let machine = &mut event.ledger.machine;
-            machine.refused(self.id, caller, is_queued, event.now, &mut event.effects)
+            machine.refused(self.id, caller, asked, event.now, &mut event.effects)
         })
     }
 

@@ -28,6 +28,10 @@ pub(super) struct Moment<'a> {
     /// When the last body to return began and returned.
     pub(super) last_body: Option<(Instant, Instant)>,
     pub(super) is_suspended: bool,
+    /// The callers of all the partition's batches.
+    pub(super) waiting: usize,
+    /// The least that a batch has taken for each of its keys.
+    pub(super) time_per_key: Duration,
     /// The partition has no other batch.
     pub(super) is_only_batch: bool,
     pub(super) effects: &'a mut Effects,
@@ -104,6 +108,8 @@ impl Batch {
     #[inline]
     pub(super) fn is_attended(&self) -> bool {
         match self.phase {
+            // Each caller must ask for a slot, or it would sleep on when the batch is given up.
+            _ if self.is_released() => false,
             Phase::Gathering | Phase::Queued => true,
             Phase::Due { .. } => self.callers.len() > 1,
             _ => false,
@@ -159,7 +165,7 @@ impl Batch {
         at: &mut Moment<'_>,
     ) -> Arrival {
         match self.phase {
-            Phase::Parked(_) => Arrival::Poll,
+            _ if self.is_released() => Arrival::Poll,
             _ if is_open && self.is_full() => {
                 self.make_due(caller, None, at.now);
                 Arrival::Poll

@@ -155,6 +155,7 @@ impl Batch {
     pub(super) fn replace_runner(&mut self, at: &mut Moment<'_>) {
         if self.is_released() && self.callers.queued() == 0 {
             self.park(Resend::Whole, at);
+            self.wake_all(at);
         } else if !self.has_lost_too_many(at) {
             self.callers.new_occasion();
             self.nominate(None, at);

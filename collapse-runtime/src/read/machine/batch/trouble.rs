@@ -116,14 +116,15 @@ impl Batch {
         })
     }
 
-    /// `caller` found no slot. It `is_queued` for one unless it asked for room for others.
-    pub(crate) fn refused(
-        &mut self,
-        caller: CallerId,
-        is_queued: bool,
-        at: &mut Moment<'_>,
-    ) -> Step {
-        self.callers.set_queued(caller, is_queued);
+    /// `caller` found no slot on the terms that it `asked`. It queues for one unless it needed room
+    /// for others.
+    pub(crate) fn refused(&mut self, caller: CallerId, asked: Need, at: &mut Moment<'_>) -> Step {
+        // On the old terms it may be in no line, and be counting on a batch that is not coming.
+        let release = self.release(caller, at);
+        if let Some(release) = release.filter(|it| it.need.prospect != asked.prospect) {
+            return Step::TryBody(release);
+        }
+        self.callers.set_queued(caller, asked.room == 1);
         if let Phase::Running(run) = &mut self.phase {
             run.is_relied_on = true;
             if run.runner() == Some(caller) {
@@ -181,7 +182,8 @@ impl Batch {
         let Phase::Running(run) = self.phase else {
             return None;
         };
-        let patience = timing::patience(&self.limits, at.query_time, self.hangs);
+        let for_keys = at.time_per_key * self.callers.demand.wanted_keys() as u32;
+        let patience = timing::patience(&self.limits, at.query_time, for_keys, self.hangs);
         if self.outlives_its_callers() {
             return Some(run.queued_until + patience.max(PATIENCE_WITH_A_TASK));
         }
@@ -295,7 +297,10 @@ impl Batch {
         late.is_blamed = true;
         let (after, was_sent) = (self.limits.max_wait, self.was_started());
         self.report(Trouble::TimedOut { after, was_sent }, at);
-        self.learn(|calls| Lesson::Late { calls }, at);
+        let calls = self.callers.len();
+        let others = at.waiting.saturating_sub(calls);
+        at.effects
+            .push(Effect::Learn(Lesson::Late { calls, others }));
     }
 
     /// The attempt is over and is not restarted. A further one would be a re-send.
