@@ -23,7 +23,9 @@
 //! # }
 //! ```
 //!
-//! For writes, a [`Flusher`] batches items by size or time, through bounded, ordered lanes.
+//! For writes, [`#[write_collapser]`](write_collapser) does the same, and gives each caller its own
+//! result. Where callers should not wait, a [`Flusher`] batches items by size or time, through
+//! bounded, ordered lanes.
 //!
 //! In production, [`settings`] tunes a function or switches it off, [`stats`] shows whether it
 //! helps, and [`request`] caches its answers for one request. Failures are logged with `tracing`.
@@ -59,6 +61,7 @@ pub mod settings;
 pub mod stats;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod write;
 
 mod hidden {
     /// For generated code only. Not public API: it may change in any release.
@@ -80,6 +83,8 @@ pub use crate::codegen::MaybeCloned;
 
 #[doc = include_str!("request_collapser.md")]
 pub use collapse_macros::request_collapser;
+#[doc = include_str!("write_collapser.md")]
+pub use collapse_macros::write_collapser;
 
 pub use crate::config::Settings;
 pub use crate::flusher::{Batch, Flusher, Trigger};

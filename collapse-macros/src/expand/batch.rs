@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{ExprClosure, ExprPath, ReturnType};
 
 use super::owned::{replace_self, this};
-use super::{code, rebind, unlinted};
+use super::{code, rebind, runtime_item, unlinted};
 use crate::parse::{Batch, Parameter, Passing};
 use crate::validate::{Plan, Role};
 
@@ -35,8 +35,13 @@ impl Plan<'_> {
                 (path.span(), self.call_by_name(path), keys)
             }
             Batch::Closure(closure) => {
-                let keys = code!(closure.span()=> &keys);
-                (closure.span(), self.call_closure(closure), keys)
+                let at = closure.span();
+                let (list, via) = (code!(at=> keys.wanted().to_vec()), code!(at=> keys.via));
+                (
+                    at,
+                    self.call_closure(closure, &list, &via),
+                    code!(at=> &keys),
+                )
             }
         };
         let description = code!(at=> (&&&__collapse::Failure(&error)).describe());
@@ -62,15 +67,20 @@ impl Plan<'_> {
     }
 
     /// Keeps the user's closures from using the key of whichever caller runs the batch.
-    fn hidden_keys(&self) -> TokenStream {
+    pub(super) fn hidden_keys(&self) -> TokenStream {
         let has_closure = matches!(self.batch, Batch::Closure(_))
             || self.options.row_key.is_some()
             || self.options.group_by.is_some()
-            || self.options.match_by.is_some();
+            || self.options.match_by.is_some()
+            || self.options.split_if.is_some();
+        let stand_in = self
+            .options
+            .attribute
+            .choose("KeyIsNotInScope", "ItemIsNotInScope");
         let keys = self.keys.iter().filter(|_| has_closure);
         let hide = |name: Ident| {
-            let pattern = unlinted(&name);
-            code!(name.span()=> let #pattern = __collapse::KeyIsNotInScope;)
+            let (pattern, stand_in) = (unlinted(&name), runtime_item(stand_in, name.span()));
+            code!(name.span()=> let #pattern = #stand_in;)
         };
         keys.flat_map(|key| key.bindings()).map(hide).collect()
     }
@@ -79,10 +89,26 @@ impl Plan<'_> {
     fn call_by_name(&self, path: &ExprPath) -> TokenStream {
         let at = path.span();
         let lent = code!(at=> __collapse::KeysArgument::lend(keys.wanted(), &mut storage, &taken));
-        let mut keys = Some(match &self.options.positional {
+        let keys = match &self.options.positional {
             Some(_) => code!(at=> __collapse::KeysInOrder::check(#lent)),
             None => lent,
-        });
+        };
+        let call = self.named_call(path, keys, &code!(at=> keys.via));
+        code!(at=>
+            let mut storage = ::core::default::Default::default();
+            let taken = __collapse::Taken::NEW;
+            let output = #call.await;
+        )
+    }
+
+    /// `via(self).load_many(tenant, keys)`. `via` gives back what it is given, and may be empty.
+    pub(super) fn named_call(
+        &self,
+        path: &ExprPath,
+        keys: TokenStream,
+        via: &TokenStream,
+    ) -> TokenStream {
+        let (at, mut keys) = (path.span(), Some(keys));
         let arguments = self
             .arguments
             .iter()
@@ -93,21 +119,16 @@ impl Plan<'_> {
         let receiver = self
             .receiver
             .map(|(receiver, passing)| pass(&receiver.self_token, passing));
-        let call = match receiver {
+        match receiver {
             Some(receiver) if path.qself.is_none() && path.path.segments.len() == 1 => {
-                code!(at=> keys.via(#receiver).#path(#(#arguments),*))
+                code!(at=> #via(#receiver).#path(#(#arguments),*))
             }
             _ => {
                 let arguments: Vec<_> = receiver.into_iter().chain(arguments).collect();
-                let function = self.counted(at, code!(at=> keys.via(#path)), arguments.len());
+                let function = self.counted(at, code!(at=> #via(#path)), arguments.len());
                 code!(at=> (#function)(#(#arguments),*))
             }
-        };
-        code!(at=>
-            let mut storage = ::core::default::Default::default();
-            let taken = __collapse::Taken::NEW;
-            let output = #call.await;
-        )
+        }
     }
 
     /// Checks that `function` takes `count` arguments, where `key = id` may have been forgotten. A
@@ -118,11 +139,22 @@ impl Plan<'_> {
             return function;
         }
         let arguments = vec![code!(at=> _); count];
-        code!(at=> __collapse::TakesArguments::<(#(#arguments,)*)>::check(#function).0)
+        let check = runtime_item(
+            self.options
+                .attribute
+                .choose("TakesArguments", "TakesItems"),
+            at,
+        );
+        code!(at=> #check::<(#(#arguments,)*)>::check(#function).0)
     }
 
-    /// `let output = { let ids = keys.to_vec(); CLOSURE_BODY.await };`
-    fn call_closure(&self, closure: &ExprClosure) -> TokenStream {
+    /// `let ids = keys; let output = via(CLOSURE_BODY).await;`
+    pub(super) fn call_closure(
+        &self,
+        closure: &ExprClosure,
+        keys: &TokenStream,
+        via: &TokenStream,
+    ) -> TokenStream {
         let at = closure.span();
         let (pattern, mut body) = (&closure.inputs[0], closure.body.to_token_stream());
         // The closure may consume its arguments, and the caller still needs them for the body.
@@ -143,8 +175,8 @@ impl Plan<'_> {
         };
         code!(at=>
             #copies
-            let #pattern = keys.wanted().to_vec();
-            let future = keys.via(#future);
+            let #pattern = #keys;
+            let future = #via(#future);
             let output = future.await;
         )
     }

@@ -1,4 +1,4 @@
-//! The rewrite. In sketch,
+//! The rewrite of a read; [`mod@write`] has that of a write. In sketch,
 //!
 //! ```text
 //! async fn fetch(&self, id: u64) -> R { BODY }
@@ -27,6 +27,7 @@ mod owned;
 mod patterns;
 mod scope;
 mod steps;
+mod write;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -35,6 +36,7 @@ use syn::{Expr, Ident, Pat};
 
 pub(crate) use self::patterns::name_postponed;
 use self::patterns::unlinted;
+pub(crate) use self::write::write;
 use crate::parse::{Callback, Parameter, Passing, Written, is_marked_unused};
 use crate::validate::Plan;
 
@@ -46,7 +48,7 @@ macro_rules! code {
 }
 use code;
 
-pub(crate) fn function(plan: &Plan<'_>) -> TokenStream {
+pub(crate) fn read(plan: &Plan<'_>) -> TokenStream {
     let (runtime, output) = (plan.runtime(), &plan.function.output);
     let at = output.span();
     let shape = code!(at=>
@@ -162,11 +164,17 @@ fn setter(Written { name, value }: &Written<Expr>) -> TokenStream {
 
 /// The argument in the form in which it is stored.
 fn owned(parameter: &Parameter) -> TokenStream {
+    match parameter.holds_a_borrow() {
+        true => stored_by("BorrowingArgument", parameter),
+        false => stored_by("CollapsedKey", parameter),
+    }
+}
+
+/// A copy of the argument, made by the runtime's trait of this name.
+fn stored_by(check: &str, parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
-    let stored = |borrowed| match parameter.holds_a_borrow() {
-        true => code!(name.span()=> __collapse::BorrowingArgument::stored(#borrowed).0),
-        false => code!(name.span()=> __collapse::CollapsedKey::stored(#borrowed).0),
-    };
+    let check = runtime_item(check, name.span());
+    let stored = |borrowed| code!(name.span()=> #check::stored(#borrowed).0);
     match parameter.passing() {
         Passing::OptionalReference => {
             let stored = stored(code!(name.span()=> key));
@@ -175,6 +183,12 @@ fn owned(parameter: &Parameter) -> TokenStream {
         Passing::Reference => stored(code!(name.span()=> &*#name)),
         Passing::Value | Passing::Mutable => stored(code!(name.span()=> &#name)),
     }
+}
+
+/// The path of one of the runtime's hidden items. Errors about it point `at` the user's code.
+fn runtime_item(name: &str, at: Span) -> TokenStream {
+    let name = Ident::new(name, Span::mixed_site().located_at(at));
+    code!(at=> __collapse::#name)
 }
 
 /// `let pattern = value;` Clippy objects to an unused `_name` unless a call gives its value.

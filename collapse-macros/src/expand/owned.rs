@@ -13,16 +13,19 @@
 use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Receiver, ReceiverKind};
+use syn::{Index, Receiver, ReceiverKind};
 
 use super::{code, unlinted};
-use crate::parse::{Parameter, Passing, borrows};
+use crate::parse::{Attribute, Parameter, Passing, borrows};
 use crate::validate::Plan;
 
 impl Plan<'_> {
     /// Copies of all that the batch uses, apart from the keys.
     pub(super) fn owned_copies(&self) -> OwnedCopies {
-        let mut copies = OwnedCopies::default();
+        let mut copies = OwnedCopies {
+            are_reused: self.options.attribute == Attribute::Write,
+            ..OwnedCopies::default()
+        };
         if let Some((receiver, passing)) = self.receiver.filter(|_| self.batch_uses_self()) {
             copies.add_receiver(receiver, passing);
         }
@@ -39,6 +42,9 @@ pub(super) struct OwnedCopies {
     make: TokenStream,
     /// Runs in the task, and gives each name the type that it has in the signature.
     lend: TokenStream,
+    names: Vec<Ident>,
+    /// A write's copies serve each half of its batch, so nothing may be moved out of them.
+    are_reused: bool,
 }
 
 impl OwnedCopies {
@@ -82,17 +88,41 @@ impl OwnedCopies {
                     code!(at=> #name.as_ref().map(__collapse::Owned::lend)),
                 )
             }
+            _ if self.are_reused => (copy(code!(at=> &#source)), code!(at=> #name.copy())),
             Passing::Value | Passing::Mutable => (copy(code!(at=> &#source)), code!(at=> #name.0)),
         };
         let pattern = unlinted(name);
+        self.names.push(name.clone());
         self.make.extend(code!(at=> let #pattern = #make;));
         self.lend.extend(code!(at=> let #pattern = #lend;));
     }
 
     /// Statements that make the copies, and then a `future` that runs `statements` with them.
     pub(super) fn future(&self, at: Span, statements: TokenStream) -> TokenStream {
-        let (Self { make, lend }, statements) = (self, replace_self(statements));
+        let (Self { make, lend, .. }, statements) = (self, replace_self(statements));
         code!(at=> #make let future = async move { #lend #statements };)
+    }
+
+    /// Statements that make the copies, and give them to `writer` with the code that writes `items`.
+    pub(super) fn writer(&self, at: Span, statements: TokenStream) -> TokenStream {
+        let (
+            Self {
+                make, lend, names, ..
+            },
+            statements,
+        ) = (self, replace_self(statements));
+        let patterns = names.iter().map(unlinted);
+        let positions = (0..names.len()).map(Index::from);
+        code!(at=>
+            #make
+            writer.with((#(#names,)*), |copies, items, shape| {
+                ::std::boxed::Box::pin(async move {
+                    let (#(#patterns,)*) = (#(&copies.#positions,)*);
+                    #lend
+                    #statements
+                })
+            })
+        )
     }
 }
 

@@ -52,7 +52,8 @@ impl Plan<'_> {
         parts.extend(self.with_role(Role::Compared).map(|parameter| {
             let written = parameter.pattern().map(ToTokens::to_token_stream);
             let name = written.map_or_else(|| parameter.name.to_string(), |it| it.to_string());
-            quote!(Argument { name: #name, option: "key" })
+            let option = self.options.attribute.key_or_item();
+            quote!(Argument { name: #name, option: #option })
         }));
         parts.extend(
             self.options

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 
-use super::{apply, code};
+use super::{apply, code, runtime_item};
 use crate::parse::{OnMissing, Written};
 use crate::validate::Plan;
 
@@ -72,13 +72,13 @@ impl Plan<'_> {
     }
 
     /// `{ return Err(error); }`. The trait named by `check` objects if there is no `Result`.
-    fn fail(&self, option: &Ident, check: &str, error: &TokenStream) -> TokenStream {
+    pub(super) fn fail(&self, option: &Ident, check: &str, error: &TokenStream) -> TokenStream {
         let at = option.span();
-        let check = Ident::new(check, Span::mixed_site().located_at(at));
+        let check = runtime_item(check, at);
         let bindings = self.bindings_for(error);
         code!(at=> {
             #bindings
-            return __collapse::#check::err(shape)(#error);
+            return #check::err(shape)(#error);
         })
     }
 }

@@ -4,7 +4,7 @@ use proc_macro2::{Group, TokenStream};
 use quote::ToTokens;
 use syn::{
     Error, Expr, ExprAsync, FnArg, GenericArgument, Ident, Result, ReturnType, Signature, Type,
-    TypeParamBound,
+    TypeParamBound, parse_quote_spanned,
 };
 
 use super::neighbours::is_unused_graphql_context;
@@ -28,7 +28,11 @@ impl Function {
     pub(crate) fn new(mut item: Item, removed: Vec<Ident>) -> Result<Self> {
         let Item { sig, block, .. } = &mut item;
         let (output, body, wrapper) = match (sig.asyncness, &sig.output) {
-            (Some(_), ReturnType::Default) => return Err(returns_nothing(sig)),
+            (Some(_), ReturnType::Default) => (
+                parse_quote_spanned!(sig.ident.span()=> ()),
+                block.to_token_stream(),
+                None,
+            ),
             (Some(_), ReturnType::Type(_, output)) => {
                 ((**output).clone(), block.to_token_stream(), None)
             }
@@ -37,9 +41,6 @@ impl Function {
                 desugared(future, block).ok_or_else(|| not_async(sig))?
             }
         };
-        if matches!(&output, Type::Tuple(tuple) if tuple.elems.is_empty()) {
-            return Err(returns_nothing(sig));
-        }
 
         let inputs = sig.inputs.iter_mut().enumerate();
         let parameters = inputs.filter_map(|(position, input)| match input {
@@ -121,10 +122,4 @@ fn not_async(sig: &Signature) -> Error {
         sig.fn_token,
         "a collapsed call waits for its batch; write `async fn`",
     )
-}
-
-fn returns_nothing(sig: &Signature) -> Error {
-    let message = "a collapsed function must return the value that it reads; \
-        to batch writes, use `collapse_runtime::Flusher`";
-    Error::new_spanned(&sig.ident, message)
 }

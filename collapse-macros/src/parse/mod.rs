@@ -1,5 +1,6 @@
 //! Tokens to syntax: the attribute's options, and the function under it.
 
+mod attribute;
 mod closure;
 mod function;
 mod item;
@@ -9,6 +10,7 @@ mod parameter;
 mod types;
 mod values;
 
+pub(crate) use self::attribute::Attribute;
 pub(crate) use self::function::{Function, async_block};
 pub(crate) use self::item::Item;
 pub(crate) use self::neighbours::{is_cache_lookup, may_be_macro, may_read};

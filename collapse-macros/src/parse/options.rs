@@ -5,38 +5,8 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, Path, Result, Token};
 
+use super::Attribute;
 use super::values::{self, Batch, Callback, OnMissing, Scope};
-
-/// Every option, as an example of its use.
-const USAGE: &[&str] = &[
-    "batch = \"load_many\"",
-    "max_wait_ms = 500",
-    "window_ms = 5",
-    "min_batch_size = 2",
-    "max_batch_size = 500",
-    "weight = text.len()",
-    "max_batch_weight = 8192",
-    "max_concurrent_batches = 4",
-    "max_concurrent_fallbacks = 64",
-    "key = id",
-    "context(pool)",
-    "scope = global",
-    "partition_by = tenant()",
-    "when = range.is_some()",
-    "row_key = |row| row.id",
-    "group_by = |row| row.owner",
-    "positional",
-    "match_by = |mail| mail.to_lowercase()",
-    "on_missing = fallback",
-    "on_error = |error| MyError::new(error)",
-    "on_timeout = || MyError::Busy",
-    "spawn",
-    "share_in_flight",
-    "request_cache",
-    "verify = 100",
-    "name = \"users.fetch\"",
-    "crate = collapse_runtime",
-];
 
 /// An option's value, with the name that the user wrote, for errors to point at.
 pub(crate) struct Written<T> {
@@ -46,10 +16,12 @@ pub(crate) struct Written<T> {
 
 #[derive(Default)]
 pub(crate) struct Options {
+    pub(crate) attribute: Attribute,
     pub(crate) batch: Option<Written<Batch>>,
     /// `max_wait_ms`, `window_ms`, `verify` and the limits. Each is named for its setter on `Settings`.
     pub(crate) numbers: Vec<Written<Expr>>,
     pub(crate) weight: Option<Written<Expr>>,
+    /// `key`, or a write's `item`.
     pub(crate) key: Option<Written<Vec<Ident>>>,
     pub(crate) context: Option<Written<Vec<Ident>>>,
     pub(crate) scope: Option<Written<Scope>>,
@@ -61,6 +33,7 @@ pub(crate) struct Options {
     pub(crate) match_by: Option<Written<Callback>>,
     pub(crate) on_missing: Option<Written<OnMissing>>,
     pub(crate) on_error: Option<Written<Callback>>,
+    pub(crate) split_if: Option<Written<Callback>>,
     pub(crate) on_timeout: Option<Written<Expr>>,
     pub(crate) spawn: Option<Written<()>>,
     pub(crate) share_in_flight: Option<Written<()>>,
@@ -71,17 +44,18 @@ pub(crate) struct Options {
     pub(crate) names: Vec<Ident>,
 }
 
-impl Parse for Options {
-    fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let mut options = Self::default();
+impl Options {
+    pub(crate) fn parse(attribute: Attribute, input: ParseStream<'_>) -> Result<Self> {
+        let mut options = Self {
+            attribute,
+            ..Self::default()
+        };
         while !input.is_empty() {
             let name = input.call(Ident::parse_any).map_err(|error| {
-                Error::new(
-                    error.span(),
-                    "expected an option, such as `batch = \"load_many\"`",
-                )
+                let message = format!("expected an option, such as `{}`", attribute.first_usage());
+                Error::new(error.span(), message)
             })?;
-            let usage = usage_of(&name)?;
+            let usage = attribute.usage_of(&name)?;
             if options.names.contains(&name) {
                 return Err(Error::new(
                     name.span(),
@@ -97,14 +71,12 @@ impl Parse for Options {
         }
         Ok(options)
     }
-}
 
-impl Options {
     fn parse_value(&mut self, value: Value<'_>) -> Result<()> {
         match value.name.to_string().as_str() {
             "batch" => self.batch = Some(value.assigned(values::batch)?),
             "weight" => self.weight = Some(value.assigned(values::weight)?),
-            "key" => self.key = Some(value.assigned(values::key)?),
+            "key" | "item" => self.key = Some(value.assigned(values::key)?),
             "context" => self.context = Some(value.list()?),
             "scope" => self.scope = Some(value.assigned(values::scope)?),
             "partition_by" => self.partition_by = Some(value.assigned(values::evaluated)?),
@@ -115,6 +87,7 @@ impl Options {
             "match_by" => self.match_by = Some(value.assigned(values::function)?),
             "on_missing" => self.on_missing = Some(value.assigned(values::on_missing)?),
             "on_error" => self.on_error = Some(value.assigned(values::callback)?),
+            "split_if" => self.split_if = Some(value.assigned(values::function)?),
             "on_timeout" => self.on_timeout = Some(value.assigned(values::error)?),
             "spawn" => self.spawn = Some(value.flag()?),
             "share_in_flight" => self.share_in_flight = Some(value.flag()?),
@@ -188,30 +161,4 @@ impl Value<'_> {
             format!("`{}` {problem}; write `{}`", self.name, self.usage),
         )
     }
-}
-
-fn usage_of(name: &Ident) -> Result<&'static str> {
-    let written = name.to_string();
-    if let Some(usage) = USAGE.iter().find(|usage| name_in(usage) == written) {
-        return Ok(usage);
-    }
-    let likeness = |usage: &str| strsim::jaro_winkler(&written, name_in(usage));
-    let nearest = USAGE
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let hint = match nearest.filter(|usage| likeness(usage) > 0.8) {
-        Some(usage) => format!("did you mean `{}`?", name_in(usage)),
-        None => {
-            let names: Vec<_> = USAGE.iter().copied().map(name_in).collect();
-            format!("the options are `{}`", names.join("`, `"))
-        }
-    };
-    Err(Error::new(
-        name.span(),
-        format!("unknown option `{name}`; {hint}"),
-    ))
-}
-
-fn name_in(usage: &str) -> &str {
-    usage.split([' ', '(']).next().unwrap_or(usage)
 }

@@ -6,10 +6,10 @@ mod spawn;
 
 use proc_macro2::Span;
 use quote::ToTokens;
-use syn::{Error, Expr, Ident, Lit, Receiver, ReceiverKind, Result};
+use syn::{Error, Expr, Ident, Lit, Receiver, ReceiverKind, Result, Type};
 
 use crate::parse::{
-    Batch, Function, Options, Parameter, Passing, Scope, Written, idents, ungrouped,
+    Attribute, Batch, Function, Options, Parameter, Passing, Scope, Written, idents, ungrouped,
 };
 
 const DEFAULT_MAX_WAIT_MS: u64 = 500;
@@ -21,7 +21,7 @@ pub(crate) struct Plan<'a> {
     pub(crate) receiver: Option<(&'a Receiver, Passing)>,
     /// In the order of the signature.
     pub(crate) arguments: Vec<(&'a Parameter, Role)>,
-    /// In the order of the key's tuple.
+    /// In the order of the key's tuple. For a write, these make up the item.
     pub(crate) keys: Vec<&'a Parameter>,
 }
 
@@ -34,11 +34,15 @@ pub(crate) enum Role {
 
 impl<'a> Plan<'a> {
     pub(crate) fn new(options: &'a Options, function: &'a Function) -> Result<Self> {
+        let attribute = options.attribute;
+        if attribute == Attribute::Read {
+            check_returns_a_value(function)?;
+        }
         let Some(batch) = &options.batch else {
             let name = &function.item.sig.ident;
-            let message = format!(
-                "name the function that loads many keys at once: `batch = \"{name}_many\"`"
-            );
+            let does = attribute.choose("loads many keys", "writes many items");
+            let message =
+                format!("name the function that {does} at once: `batch = \"{name}_many\"`");
             return Err(Error::new(Span::call_site(), message));
         };
         check_numbers(&options.numbers)?;
@@ -84,7 +88,7 @@ impl<'a> Plan<'a> {
             keys,
         };
         plan.check_request_cache()?;
-        if options.spawn.is_some() {
+        if options.spawn.is_some() || attribute == Attribute::Write {
             plan.check_copies_are_owned()?;
         }
         Ok(plan)
@@ -186,11 +190,15 @@ fn check_weight(options: &Options) -> Result<()> {
         .names
         .iter()
         .find(|name| *name == "max_batch_weight");
+    let key = options.attribute.key_or_item();
+    let a_key = options.attribute.choose("a key", "an item");
     match (limit, &options.weight) {
         (Some(limit), None) => Err(Error::new_spanned(
             limit,
-            "`max_batch_weight` needs to know what a key weighs; add `weight = text.len()`, or \
-             write `max_batch_size` to count keys",
+            format!(
+                "`max_batch_weight` needs to know what {a_key} weighs; add `weight = text.len()`, \
+                 or write `max_batch_size` to count {key}s"
+            ),
         )),
         _ => Ok(()),
     }
@@ -202,6 +210,17 @@ fn passing(receiver: &Receiver) -> Passing {
         ReceiverKind::Reference(..) => Passing::Reference,
         ReceiverKind::Typed(_, ty) => Passing::of(ty),
         _ => Passing::Value,
+    }
+}
+
+fn check_returns_a_value(function: &Function) -> Result<()> {
+    match &function.output {
+        Type::Tuple(tuple) if tuple.elems.is_empty() => Err(Error::new_spanned(
+            &function.item.sig.ident,
+            "a collapsed function must return the value that it reads; to batch writes, use \
+             `#[write_collapser]` or `collapse_runtime::Flusher`",
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -271,13 +290,17 @@ fn check_keys(
     keys: &[&Parameter],
     context: &[&Parameter],
 ) -> Result<()> {
+    let key = options.attribute.key_or_item();
     if keys.is_empty() {
+        let wanted = options
+            .attribute
+            .choose("load, such as `id: u64`", "write, such as `event: Event`");
         let fix = match context {
-            [] => "add an argument that says what to load, such as `id: u64`",
-            _ => "every argument is in `context(..)`, so take the key out of that list",
+            [] => format!("add an argument that says what to {wanted}"),
+            _ => format!("every argument is in `context(..)`, so take the {key} out of that list"),
         };
         let message = format!(
-            "`{}` has no key to batch by; {fix}",
+            "`{}` has no {key} to batch by; {fix}",
             function.item.sig.ident
         );
         return Err(Error::new_spanned(&function.item.sig.ident, message));
@@ -286,7 +309,7 @@ fn check_keys(
     match key_names.find(|name| context.iter().any(|parameter| parameter.binds(name))) {
         Some(name) => Err(Error::new_spanned(
             name,
-            format!("`{name}` is in both `key` and `context(..)`; keep it in one"),
+            format!("`{name}` is in both `{key}` and `context(..)`; keep it in one"),
         )),
         None => Ok(()),
     }

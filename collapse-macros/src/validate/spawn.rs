@@ -14,7 +14,12 @@ impl<'a> Plan<'a> {
             return None;
         };
         let options = self.options;
-        let callbacks = [&options.row_key, &options.group_by, &options.match_by];
+        let callbacks = [
+            &options.row_key,
+            &options.group_by,
+            &options.match_by,
+            &options.split_if,
+        ];
         let callbacks = callbacks.into_iter().flatten().map(|option| &option.value);
         Some(quote!(#batch #(#callbacks)*))
     }

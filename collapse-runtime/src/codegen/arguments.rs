@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::hash::Hash;
 
+use super::write::BorrowedItem;
 use super::{Decoy, Unmet};
 use crate::erased::{Compared, Part};
 
@@ -50,65 +51,72 @@ where
     fn stored(&self) {}
 }
 
-/// A key or compared argument whose type has a lifetime inside it.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` borrows, so it cannot be stored for a batch",
-    label = "this must outlive the call",
-    note = "a reference or `Cow` is stored owned, alone or in an `Option`, a slice or a `Vec`; \
-        take other borrowed parts as arguments of their own",
-    note = "if it is a pool, client or request context, list the argument in `context(..)`"
-)]
-pub trait BorrowingArgument {
-    /// A tuple of one: the argument, owned.
-    type Checked;
+/// A trait for arguments whose type has a lifetime inside it. `$leaf` stores what they borrow.
+macro_rules! borrowing {
+    ($name:ident, $leaf:ident) => {
+        #[diagnostic::on_unimplemented(
+            message = "`{Self}` borrows, so it cannot be stored for a batch",
+            label = "this must outlive the call",
+            note = "a reference or `Cow` is stored owned, alone or in an `Option`, a slice or a `Vec`; \
+                take other borrowed parts as arguments of their own",
+            note = "if it is a pool, client or request context, list the argument in `context(..)`"
+        )]
+        pub trait $name {
+            /// A tuple of one: the argument, owned.
+            type Checked;
 
-    fn stored(&self) -> Self::Checked;
+            fn stored(&self) -> Self::Checked;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $leaf + ?Sized> $name for &T {
+            type Checked = T::Checked;
+
+            fn stored(&self) -> Self::Checked {
+                T::stored(self)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $leaf + ToOwned + ?Sized> $name for Cow<'_, T> {
+            type Checked = T::Checked;
+
+            fn stored(&self) -> Self::Checked {
+                T::stored(self)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $name<Checked = (Owned,)>, Owned> $name for Option<T> {
+            type Checked = (Option<Owned>,);
+
+            fn stored(&self) -> Self::Checked {
+                (self.as_ref().map(|inner| inner.stored().0),)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $name<Checked = (Owned,)>, Owned> $name for [T] {
+            type Checked = (Vec<Owned>,);
+
+            fn stored(&self) -> Self::Checked {
+                (self.iter().map(|element| element.stored().0).collect(),)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: $name<Checked = (Owned,)>, Owned> $name for Vec<T> {
+            type Checked = (Vec<Owned>,);
+
+            fn stored(&self) -> Self::Checked {
+                $name::stored(self.as_slice())
+            }
+        }
+    };
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: CollapsedKey + ?Sized> BorrowingArgument for &T {
-    type Checked = T::Checked;
-
-    fn stored(&self) -> Self::Checked {
-        T::stored(self)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: CollapsedKey + ToOwned + ?Sized> BorrowingArgument for Cow<'_, T> {
-    type Checked = T::Checked;
-
-    fn stored(&self) -> Self::Checked {
-        T::stored(self)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: BorrowingArgument<Checked = (Owned,)>, Owned> BorrowingArgument for Option<T> {
-    type Checked = (Option<Owned>,);
-
-    fn stored(&self) -> Self::Checked {
-        (self.as_ref().map(|inner| inner.stored().0),)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: BorrowingArgument<Checked = (Owned,)>, Owned> BorrowingArgument for [T] {
-    type Checked = (Vec<Owned>,);
-
-    fn stored(&self) -> Self::Checked {
-        (self.iter().map(|element| element.stored().0).collect(),)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: BorrowingArgument<Checked = (Owned,)>, Owned> BorrowingArgument for Vec<T> {
-    type Checked = (Vec<Owned>,);
-
-    fn stored(&self) -> Self::Checked {
-        BorrowingArgument::stored(self.as_slice())
-    }
-}
+borrowing!(BorrowingArgument, CollapsedKey);
+borrowing!(BorrowingItem, BorrowedItem);
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be compared, so calls cannot be grouped by it",

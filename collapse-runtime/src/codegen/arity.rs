@@ -3,24 +3,11 @@
 
 use super::{Decoy, Unmet};
 
-#[diagnostic::on_unimplemented(
-    message = "the batch function does not take the keys as one argument",
-    label = "this is passed one list of tuples, since every argument outside `context(..)` is part of the key",
-    note = "if only one argument is the key, name it: `key = id`",
-    note = "to convert the keys, write a closure: `batch = |keys| load_many(convert(keys))`"
-)]
-pub trait TakesArguments<Arguments> {
-    /// A tuple of one: the function.
-    type Checked;
-
-    fn check(function: Self) -> Self::Checked;
-}
-
 macro_rules! arities {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
+    ($name:ident) => {};
+    ($name:ident $first:ident $($rest:ident)*) => {
         #[diagnostic::do_not_recommend]
-        impl<Function, Output, $first, $($rest),*> TakesArguments<($first, $($rest),*)> for Function
+        impl<Function, Output, $first, $($rest),*> $name<($first, $($rest),*)> for Function
         where
             Function: FnOnce($first, $($rest),*) -> Output,
         {
@@ -31,19 +18,50 @@ macro_rules! arities {
             }
         }
 
-        arities!($($rest)*);
+        arities!($name $($rest)*);
     };
 }
 
-// As many as the macro's `MOST_COUNTED`.
-arities!(A B C D E F);
+/// Reads and writes each have a trait, since their messages name different options.
+macro_rules! counting {
+    ($($(#[$message:meta])* $name:ident;)*) => {$(
+        $(#[$message])*
+        pub trait $name<Arguments> {
+            /// A tuple of one: the function.
+            type Checked;
 
-#[diagnostic::do_not_recommend]
-impl<Function, Arguments> TakesArguments<Arguments> for Function
-where
-    Decoy<Function>: Unmet,
-{
-    type Checked = ();
+            fn check(function: Self) -> Self::Checked;
+        }
 
-    fn check(_: Self) {}
+        // As many as the macro's `MOST_COUNTED`.
+        arities!($name A B C D E F);
+
+        #[diagnostic::do_not_recommend]
+        impl<Function, Arguments> $name<Arguments> for Function
+        where
+            Decoy<Function>: Unmet,
+        {
+            type Checked = ();
+
+            fn check(_: Self) {}
+        }
+    )*};
+}
+
+counting! {
+    #[diagnostic::on_unimplemented(
+        message = "the batch function does not take the keys as one argument",
+        label = "this is passed one list of tuples, since every argument outside `context(..)` is part of the key",
+        note = "if only one argument is the key, name it: `key = id`",
+        note = "to convert the keys, write a closure: `batch = |keys| load_many(convert(keys))`"
+    )]
+    TakesArguments;
+
+    #[diagnostic::on_unimplemented(
+        message = "the batch function does not take the items as one argument",
+        label = "this is lent one slice of tuples, since every argument outside `context(..)` is part of the item",
+        note = "if an argument is a pool or a client, list it: `context(pool)`",
+        note = "if only one argument is the item, name it: `item = event`"
+    )]
+    TakesItems;
 }

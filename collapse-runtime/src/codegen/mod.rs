@@ -38,11 +38,13 @@ mod table;
 mod tally;
 mod verify;
 mod wait;
+mod write;
 
 pub use self::arguments::{
-    BorrowingArgument, CollapsedKey, ComparedArgument, KeyIsNotInScope, SharedArgument,
+    BorrowingArgument, BorrowingItem, CollapsedKey, ComparedArgument, KeyIsNotInScope,
+    SharedArgument,
 };
-pub use self::arity::TakesArguments;
+pub use self::arity::{TakesArguments, TakesItems};
 pub use self::depth::marked;
 pub use self::fetch::SendableFetch;
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
@@ -55,12 +57,14 @@ pub use self::rows::{
     GroupOfRows, KeyOfRow, MapOfAnswers, Nullable, PositionalAnswers, RowOfAnswer,
 };
 pub use self::shape::{
-    CollapsedValue, ResultOnMissing, ResultOnTimeout, ReturnType, ReturnsResult, never,
+    CollapsedValue, ResultOnMissing, ResultOnTimeout, ResultOnWriteError, ReturnType,
+    ReturnsResult, never,
 };
 pub use self::site::Site;
 pub use self::step::Step;
 pub use self::verify::VerifiedValue;
 pub use self::wait::CurrentWaker;
+pub use self::write::*;
 pub use crate::config::Settings;
 pub use crate::erased::Compared;
 pub use crate::function::Options;
@@ -75,6 +79,7 @@ pub mod probes {
     pub use super::output::{Bare as _, ByDebug as _, ByDisplay as _, ByTypeName as _};
     pub use super::shape::{IsOption as _, IsPlain as _, IsResult as _, IsResultOfOption as _};
     pub use super::wait::Join as _;
+    pub use super::write::{BareResults as _, JoinWrites as _};
 }
 
 /// `where Decoy<T>: Unmet` marks an impl that never applies. The compiler commits to a trait's only

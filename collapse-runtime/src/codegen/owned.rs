@@ -13,6 +13,11 @@ impl<T: ToOwned + ?Sized> Owned<T> {
     pub fn lend(&self) -> &T {
         self.0.borrow()
     }
+
+    /// For an argument that is passed by value to a batch function that may be called again.
+    pub fn copy(&self) -> T::Owned {
+        self.lend().to_owned()
+    }
 }
 
 /// `self` and an argument each have a trait, since their messages name different fixes.

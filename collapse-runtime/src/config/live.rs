@@ -52,7 +52,7 @@ impl LiveSettings {
     pub(crate) fn store(&self, settings: &Settings) {
         let max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS);
         let size = settings.max_batch_size.unwrap_or(DEFAULT_MAX_BATCH_SIZE);
-        let batches = settings.max_concurrent_batches.unwrap_or(UNLIMITED);
+        let batches = settings.max_concurrent_batches.unwrap_or(UNWRITTEN);
         let fallbacks = settings.max_concurrent_fallbacks.unwrap_or(UNWRITTEN);
         let weight = settings.max_batch_weight.unwrap_or(UNLIMITED);
         self.enabled
@@ -99,7 +99,7 @@ impl LiveSettings {
             max_batch_size: self.max_batch_size.load(Relaxed),
             max_batch_weight: self.max_batch_weight.load(Relaxed),
             max_concurrent_batches: Some(self.max_concurrent_batches.load(Relaxed))
-                .filter(|limit| *limit != UNLIMITED),
+                .filter(|limit| *limit != UNWRITTEN),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! All that one annotated function keeps between calls. `P` is its attribute's kind of partition.
 
+#[cfg(all(test, collapse_loom))]
+pub(crate) mod model;
 mod options;
 mod partitions;
 mod sharing;
@@ -37,10 +39,13 @@ pub struct Function<P> {
 }
 
 impl<P> Function<P> {
-    pub(crate) fn new(name: &str, options: &'static Options) -> Self {
+    pub(crate) fn new(name: &str, options: &'static Options) -> Self
+    where
+        P: Partition,
+    {
         // Keys come from the network, so the seed comes from the operating system.
         let seed = RandomState::new().hash_one(name);
-        let telemetry = Telemetry::new(name);
+        let telemetry = Telemetry::new(name, P::IS_FOR_WRITES);
         if options.settings.verify.is_some() {
             telemetry.announce_verification();
         }

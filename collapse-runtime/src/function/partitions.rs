@@ -18,6 +18,9 @@ const SMALL: usize = 64;
 
 /// The batches of one function, runtime and scope.
 pub trait Partition: Send + Sync + 'static {
+    /// Writes end in the body for reasons of their own, and so get their own advice.
+    const IS_FOR_WRITES: bool = false;
+
     fn key(&self) -> &PartitionKey;
     /// The calls that wait for a batch now.
     fn waiting(&self) -> usize;

@@ -17,12 +17,22 @@ use crate::rt::Mutex;
 /// The target of a collapsed function's spans and logs.
 pub(super) const TARGET: &str = "collapse_runtime::collapser";
 
+#[inline]
+fn is_traced() -> bool {
+    Level::INFO <= STATIC_MAX_LEVEL && Level::INFO <= LevelFilter::current()
+}
+
 /// A span whose subscriber may panic when it is opened, entered, left or closed.
 pub(crate) struct ContainedSpan(Span);
 
 impl ContainedSpan {
     pub(crate) fn open(open: impl FnOnce() -> Span) -> Self {
         Self(contained(open).unwrap_or_else(Span::none))
+    }
+
+    /// The current span, for a batch to link to later. `None` if no batch would have a span.
+    pub(crate) fn of_caller() -> Option<Self> {
+        is_traced().then(|| Self::open(Span::current))
     }
 
     pub(super) fn id(&self) -> Option<tracing::Id> {
@@ -83,6 +93,12 @@ impl BatchSpan {
         }
     }
 
+    pub(crate) fn link(&self, function: &str, caller: &ContainedSpan) {
+        if let Some(span) = self.get(function) {
+            contained(|| span.0.follows_from(caller.id()));
+        }
+    }
+
     pub(crate) fn in_scope<R>(&self, function: &str, work: impl FnOnce() -> R) -> R {
         match self.get(function) {
             Some(span) => span.in_scope(work),
@@ -100,8 +116,7 @@ impl BatchSpan {
 
     #[inline]
     pub(crate) fn get(&self, function: &str) -> Option<Arc<ContainedSpan>> {
-        let is_traced = Level::INFO <= STATIC_MAX_LEVEL && Level::INFO <= LevelFilter::current();
-        (is_traced && !self.is_off.load(Relaxed)).then(|| self.get_or_open(function))?
+        (is_traced() && !self.is_off.load(Relaxed)).then(|| self.get_or_open(function))?
     }
 
     fn get_or_open(&self, function: &str) -> Option<Arc<ContainedSpan>> {

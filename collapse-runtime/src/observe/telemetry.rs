@@ -93,7 +93,7 @@ pub(crate) struct Telemetry {
 }
 
 impl Telemetry {
-    pub(crate) fn new(name: &str) -> Self {
+    pub(crate) fn new(name: &str, is_for_writes: bool) -> Self {
         let (meter, totals) = (Meter::new(name.into()), Totals::default());
         for series in &SERIES[..FIRST_UNANNOUNCED] {
             meter.count(series, 0);
@@ -104,7 +104,7 @@ impl Telemetry {
         let telemetry = Self {
             meter,
             totals,
-            adviser: Adviser::default(),
+            adviser: Adviser::new(is_for_writes),
             failure_lines: Throttle::default(),
             suspension_lines: Throttle::default(),
             mismatch_lines: Throttle::default(),

@@ -1,5 +1,7 @@
 //! A runtime for the model checker: time moves only when a model thread calls [`advance`].
 
+use std::mem;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -37,6 +39,39 @@ pub(crate) fn pending_timers() -> usize {
     CLOCK.lock().timers.len()
 }
 
+type Detached = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+loom::lazy_static! {
+    /// `None` once the runtime has shut down.
+    static ref TASKS: Mutex<Option<Vec<Detached>>> = Mutex::new(Some(Vec::new()));
+}
+
+/// After a shutdown it drops `task` at once, as tokio does.
+fn schedule(task: Detached) {
+    if let Some(tasks) = &mut *TASKS.lock() {
+        tasks.push(task);
+    }
+}
+
+/// Polls each detached task once, woken or not. Whether there were any.
+pub(crate) fn poll_tasks() -> bool {
+    let tasks = TASKS.lock().as_mut().map(mem::take).unwrap_or_default();
+    let had_any = !tasks.is_empty();
+    for mut task in tasks {
+        let polled = task.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        if polled.is_pending() {
+            schedule(task);
+        }
+    }
+    had_any
+}
+
+/// Drops the detached tasks.
+pub(crate) fn shut_down() {
+    let tasks = TASKS.lock().take();
+    drop(tasks);
+}
+
 pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {
     cx.waker().wake_by_ref();
 }
@@ -51,7 +86,7 @@ impl Lookout {
     }
 }
 
-/// No model spawns a batch.
+/// No model spawns a read's batch.
 pub(crate) enum Task {}
 
 pub(crate) type RuntimeId = u8;
@@ -78,7 +113,12 @@ impl Runtime {
     }
 
     pub(crate) fn spawn(&self, _: impl Future<Output = ()> + Send + 'static) -> Task {
-        unreachable!("no model spawns a batch")
+        unreachable!("no model spawns a read's batch")
+    }
+
+    /// The task runs only when a model thread calls [`poll_tasks`].
+    pub(crate) fn spawn_detached(&self, future: impl Future<Output = ()> + Send + 'static) {
+        schedule(Box::pin(future));
     }
 
     pub(crate) fn has_backlog(&self) -> bool {

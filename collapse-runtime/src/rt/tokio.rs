@@ -55,6 +55,11 @@ impl Runtime {
         Task(self.0.spawn(future).abort_handle())
     }
 
+    /// Spawns a future that nothing but the runtime's shutdown can cancel.
+    pub(crate) fn spawn_detached(&self, future: impl Future<Output = ()> + Send + 'static) {
+        self.0.spawn(future);
+    }
+
     /// Runs `action` behind the tasks that are ready on this worker.
     pub(crate) fn after_ready_tasks(&self, action: impl FnOnce() + Send + 'static) {
         let mut action = Some(action);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use collapse_runtime::{Scope, request_collapser, stats};
+use collapse_runtime::{Scope, request_collapser, stats, write_collapser};
 use futures::future::join_all;
 use tokio::runtime::Builder;
 use tokio::task::JoinSet;
@@ -278,4 +278,66 @@ async fn a_bad_start_and_a_short_outage_get_no_advice() {
     }
     assert_eq!(backend.bodies().len(), 7 * 300);
     assert_eq!(advice(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_argument_that_keeps_writes_apart_is_named() {
+    #[write_collapser(batch = |ids| echo(ids), item = id)]
+    async fn put(id: u32, trace: &str) -> u32 {
+        unreachable!("{id} {trace}")
+    }
+
+    burst(300, async |id| put(id, &id.to_string()).await).await;
+    assert_blames(&["argument `trace`: add it to `item`"]);
+}
+
+/// Takes as many milliseconds as `time` says for its first id.
+async fn echo_after(ids: &[u32], time: fn(u32) -> u64) -> Vec<u32> {
+    sleep(ms(time(ids[0]))).await;
+    ids.to_vec()
+}
+
+#[track_caller]
+fn assert_bodies_are_blamed_on(reason: &str) {
+    let advice = advice();
+    assert!(
+        matches!(&advice[..], [only] if only.contains(reason)),
+        "{advice:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_keep_waiting_for_a_slot_are_told() {
+    #[write_collapser(batch = |ids| echo_after(ids, |_| 100), max_wait_ms = 10)]
+    async fn put(id: u32) -> u32 {
+        id
+    }
+
+    steadily(2000, ms(1), put).await;
+    assert_bodies_are_blamed_on("`max_concurrent_batches`");
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_behind_one_stalled_batch_get_no_advice() {
+    #[write_collapser(batch = |ids| echo_after(ids, |id| if id == 0 { 900 } else { 1 }), max_wait_ms = 10, name = "advice.stall")]
+    async fn put(id: u32) -> u32 {
+        id
+    }
+
+    steadily(1000, ms(1), put).await;
+    assert!(stats::function("advice.stall").unwrap().fallbacks.timeout > 800);
+    assert_eq!(advice(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_are_mostly_halved_down_to_the_body_are_told() {
+    #[write_collapser(batch = async |_| Err::<Vec<u32>, ()>(()), split_if = |()| true)]
+    async fn put(id: u32) -> Result<u32, ()> {
+        Ok(id)
+    }
+
+    for _ in 0..20 {
+        burst(32, async |id| put(id).await.unwrap()).await;
+    }
+    assert_bodies_are_blamed_on("a result for each item");
 }

@@ -1,6 +1,6 @@
 //! Spans and logs.
 
-use collapse_runtime::request_collapser;
+use collapse_runtime::{request_collapser, write_collapser};
 use futures::poll;
 use tokio::time::timeout;
 use tracing::{Instrument, Level, info_span};
@@ -178,4 +178,42 @@ async fn a_wrong_number_of_positional_values_is_logged() {
     install();
     assert_eq!(tokio::join!(get(1), get(2)), (1, 2));
     assert_eq!(causes("short"), ["returned 1 positional values for 2 keys"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_has_one_span_for_all_its_halves_and_logs_its_failure_once() {
+    #[write_collapser(batch = "put_all", split_if = |_| true, name = "halved")]
+    async fn put(id: u32) -> Result<(), &'static str> {
+        put_all(&[id]).await
+    }
+
+    async fn put_all(ids: &[u32]) -> Result<(), &'static str> {
+        tracing::info!("query");
+        if ids.contains(&4) {
+            Err("taken")
+        } else {
+            Ok(())
+        }
+    }
+
+    install();
+    let (a, b, c, d) = tokio::join!(
+        put(1).instrument(info_span!("first")),
+        put(2),
+        put(3),
+        put(4).instrument(info_span!("last")),
+    );
+    assert_eq!([a, b, c, d], [Ok(()), Ok(()), Ok(()), Err("taken")]);
+
+    let [span] = &batch_spans()[..] else {
+        panic!("{:?}", batch_spans())
+    };
+    assert_eq!(span.follows, ["first", "last"]);
+    assert!(span.is_closed());
+    let queries = entries().into_iter().filter(|entry| {
+        let message = entry.fields.get("message");
+        message.is_some_and(|it| it == "query") && entry.parent == Some("batch")
+    });
+    assert_eq!(queries.count(), 3);
+    assert!(matches!(&causes("halved")[..], [only] if only.contains("taken")));
 }

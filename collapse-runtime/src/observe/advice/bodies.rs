@@ -14,8 +14,27 @@ pub(super) fn advice(traffic: Traffic, stats: &FunctionStats) -> Option<String> 
     let (_, reason) = reasons(fallbacks)
         .into_iter()
         .max_by_key(|(calls, _)| *calls)?;
-    (is_busy && is_lasting && fallbacks.total() > traffic.calls / 2)
-        .then(|| format!("most calls end in the body, mainly because {reason}."))
+    (is_busy && is_lasting && fallbacks.total() > traffic.calls / 2).then(|| blame(reason))
+}
+
+pub(super) fn advice_for_writes(traffic: Traffic, stats: &FunctionStats) -> Option<String> {
+    let fallbacks = &stats.fallbacks;
+    // A write that timed out was in no batch, but it overlapped with the one that it waited behind.
+    let is_busy = traffic.shared + fallbacks.timeout >= MANY_CALLS.max(traffic.calls / 4);
+    // One batch that stalls sends all later calls to the body, though it has not failed.
+    let is_lasting = stats.batches >= MANY_BATCHES;
+    let reason = if fallbacks.timeout >= fallbacks.error {
+        "they wait longer than `max_wait_ms` for a batch to start: raise that, \
+        `max_concurrent_batches` or `max_batch_size`"
+    } else {
+        "`split_if` halves their batches until they are alone: have the batch function return a \
+        result for each item"
+    };
+    (is_busy && is_lasting && fallbacks.total() > traffic.calls / 2).then(|| blame(reason))
+}
+
+fn blame(reason: &str) -> String {
+    format!("most calls end in the body, mainly because {reason}.")
 }
 
 /// Each reason with its cure, and the calls that fell back for it. Suspension is none: it follows

@@ -32,6 +32,16 @@ pub(super) struct Adviser {
     alone_in_a_crowd: AtomicU64,
     has_advised_on_scopes: AtomicBool,
     has_advised_on_bodies: AtomicBool,
+    is_for_writes: bool,
+}
+
+impl Adviser {
+    pub(super) fn new(is_for_writes: bool) -> Self {
+        Self {
+            is_for_writes,
+            ..Self::default()
+        }
+    }
 }
 
 /// The calls of a function whose batches have ended.
@@ -75,7 +85,11 @@ impl Telemetry {
         let is_due = before % FALLBACKS_BETWEEN_REVIEWS + added >= FALLBACKS_BETWEEN_REVIEWS;
         if is_due && !has_advised.load(Relaxed) {
             let (traffic, stats) = self.traffic();
-            self.advise_once(has_advised, bodies::advice(traffic, &stats));
+            let advice = match self.adviser.is_for_writes {
+                true => bodies::advice_for_writes(traffic, &stats),
+                false => bodies::advice(traffic, &stats),
+            };
+            self.advise_once(has_advised, advice);
         }
     }
 

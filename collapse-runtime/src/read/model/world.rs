@@ -7,7 +7,7 @@ use loom::sync::Condvar;
 
 use crate::config::Settings;
 use crate::erased::{Compared, unerase};
-use crate::function::Options;
+pub(super) use crate::function::model::spawn;
 use crate::observe::Cause;
 use crate::read::{BodyRun, Call, Fetch, Function, Outcome, Report, Sent, Spawned, Turn};
 use crate::rt::{self, Mutex};
@@ -19,40 +19,10 @@ pub(super) type Answer = (u32, u32);
 pub(super) struct RanBody;
 
 pub(super) fn check(settings: Settings, model: fn(&World)) {
-    let options: &Options = Box::leak(Box::new(Options {
-        name: None,
-        settings,
-        scope_parts: &[],
-        share_in_flight: false,
-        request_cache: false,
-        on_timeout: false,
-    }));
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
-    builder.check(move || {
-        let run = move || {
-            let function = Box::leak(Box::new(Function::new("model", options)));
-            let backend = Arc::default();
-            rt::now();
-            model(&World { function, backend });
-            assert!(
-                function.partitions.to_vec().is_empty(),
-                "a scope is left in the map"
-            );
-            assert_eq!(rt::pending_timers(), 0, "a timer is left");
-        };
-        spawn(run).join().unwrap();
+    crate::function::model::check(settings, move |function| {
+        let backend = Arc::default();
+        model(&World { function, backend });
     });
-}
-
-pub(super) fn spawn<T: Send + 'static>(
-    run: impl FnOnce() -> T + Send + 'static,
-) -> loom::thread::JoinHandle<T> {
-    // Loom's default stack is too small for a debug build.
-    loom::thread::Builder::new()
-        .stack_size(1 << 15)
-        .spawn(run)
-        .unwrap()
 }
 
 #[derive(Clone)]

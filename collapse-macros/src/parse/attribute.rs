@@ -1,0 +1,141 @@
+//! The two attributes, and the options that each one takes.
+
+use syn::{Error, Ident, Result};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Attribute {
+    #[default]
+    Read,
+    Write,
+}
+
+/// Every option of `#[request_collapser]`, as an example of its use.
+const READ_OPTIONS: &[&str] = &[
+    "batch = \"load_many\"",
+    "max_wait_ms = 500",
+    "window_ms = 5",
+    "min_batch_size = 2",
+    "max_batch_size = 500",
+    "weight = text.len()",
+    "max_batch_weight = 8192",
+    "max_concurrent_batches = 4",
+    "max_concurrent_fallbacks = 64",
+    "key = id",
+    "context(pool)",
+    "scope = global",
+    "partition_by = tenant()",
+    "when = range.is_some()",
+    "row_key = |row| row.id",
+    "group_by = |row| row.owner",
+    "positional",
+    "match_by = |mail| mail.to_lowercase()",
+    "on_missing = fallback",
+    "on_error = |error| MyError::new(error)",
+    "on_timeout = || MyError::Busy",
+    "spawn",
+    "share_in_flight",
+    "request_cache",
+    "verify = 100",
+    "name = \"users.fetch\"",
+    "crate = collapse_runtime",
+];
+
+const WRITE_OPTIONS: &[&str] = &[
+    "batch = \"insert_all\"",
+    "max_wait_ms = 500",
+    "window_ms = 5",
+    "max_batch_size = 500",
+    "weight = text.len()",
+    "max_batch_weight = 8192",
+    "max_concurrent_batches = 4",
+    "max_concurrent_fallbacks = 64",
+    "item = event",
+    "context(pool)",
+    "scope = global",
+    "partition_by = tenant()",
+    "split_if = |error| error.is_constraint()",
+    "on_error = |error| MyError::new(error)",
+    "name = \"events.insert\"",
+    "crate = collapse_runtime",
+];
+
+impl Attribute {
+    pub(crate) fn name(self) -> &'static str {
+        self.choose("request_collapser", "write_collapser")
+    }
+
+    /// What a call adds to its batch, which is also the option that names those arguments.
+    pub(crate) fn key_or_item(self) -> &'static str {
+        self.choose("key", "item")
+    }
+
+    pub(crate) fn choose<T>(self, for_reads: T, for_writes: T) -> T {
+        match self {
+            Self::Read => for_reads,
+            Self::Write => for_writes,
+        }
+    }
+
+    /// An example of the one option that is required.
+    pub(super) fn first_usage(self) -> &'static str {
+        self.options()[0]
+    }
+
+    /// An example of the option's use.
+    pub(super) fn usage_of(self, name: &Ident) -> Result<&'static str> {
+        let (written, other) = (name.to_string(), self.choose(Self::Write, Self::Read));
+        let is_it = |usage: &&str| name_in(usage) == written;
+        if let Some(usage) = self.options().iter().copied().find(is_it) {
+            return Ok(usage);
+        }
+        let message = match other.options().iter().copied().find(is_it) {
+            Some(_) => {
+                let (other, fix) = (other.name(), in_place_of(&written));
+                format!("`{name}` is an option of `#[{other}]` only; {fix}")
+            }
+            None => format!("unknown option `{name}`; {}", self.guess(&written)),
+        };
+        Err(Error::new(name.span(), message))
+    }
+
+    fn options(self) -> &'static [&'static str] {
+        self.choose(READ_OPTIONS, WRITE_OPTIONS)
+    }
+
+    fn guess(self, written: &str) -> String {
+        let names: Vec<_> = self.options().iter().copied().map(name_in).collect();
+        let likeness = |name: &str| strsim::jaro_winkler(written, name);
+        let nearest = names
+            .iter()
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        match nearest.filter(|name| likeness(name) > 0.8) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("the options are `{}`", names.join("`, `")),
+        }
+    }
+}
+
+/// What to do about an option that is written on the attribute that lacks it.
+fn in_place_of(option: &str) -> &'static str {
+    match option {
+        "item" => "write `key = ..`, or use that attribute if this function writes",
+        "split_if" => {
+            "remove it, since any error sends a read's callers to the body, or use that attribute \
+             if this function writes"
+        }
+        "key" => "write `item = ..`",
+        "spawn" => "remove it, since a write's batch always runs in a task of its own",
+        "row_key" | "group_by" | "positional" | "match_by" | "on_missing" => {
+            "remove it, and have the batch function return one result for each item, in order"
+        }
+        "on_timeout" => "remove it, since a write's batch is never timed out once it has started",
+        "when" => "remove it, and send the other calls to a function without the attribute",
+        "min_batch_size" => "remove it, since a lone write goes as a batch of one",
+        "verify" => "remove it, since running the body too would write the item twice",
+        _ => "remove it, since every item is written, and gets a result of its own",
+    }
+}
+
+fn name_in(usage: &str) -> &str {
+    usage.split([' ', '(']).next().unwrap_or(usage)
+}

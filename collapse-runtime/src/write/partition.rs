@@ -1,0 +1,296 @@
+//! The calls that may share a batch: one function, one runtime, one scope.
+//!
+//! Each event takes the lock, lets the machine decide, and does the chores after unlocking.
+
+use std::mem;
+use std::sync::{Arc, OnceLock};
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+use super::batch;
+use super::machine::{self, Gathered, Ticket};
+use super::mailbox::Mailbox;
+use super::writer::{Item, Writer};
+use crate::erased::Part;
+use crate::function::{self, PartitionKey};
+use crate::limit::{BodyPlace, Monitor};
+use crate::observe::{ContainedSpan, Counter};
+use crate::rt::reentry::{FunctionId, Inside};
+use crate::rt::{self, Alarm, Mutex, Runtime, Timer};
+
+/// The state of a function under `#[write_collapser]`.
+pub(super) type Function = function::Function<Partition>;
+type Machine = machine::Machine<Entry, Arc<dyn Writer>>;
+pub(super) type Batch = machine::Batch<Entry, Arc<dyn Writer>>;
+
+/// An item, with the way back to its caller.
+pub(super) struct Entry {
+    pub(super) item: Item,
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) caller_span: Option<ContainedSpan>,
+}
+
+#[expect(
+    missing_debug_implementations,
+    reason = "only generated code can name it"
+)]
+pub struct Partition {
+    state: Mutex<State>,
+    key: PartitionKey,
+    pub(super) function: &'static Function,
+    /// Set once a caller has needed the body.
+    monitor: OnceLock<Arc<Monitor>>,
+}
+
+struct State {
+    machine: Machine,
+    alarm: Alarm,
+    visits: usize,
+    /// The part of `visits` that the gauge of the queue's depth shows.
+    shown_visits: usize,
+    /// It is idle, and has left the function's map or is about to. No visit may begin.
+    is_retired: bool,
+}
+
+impl function::Partition for Partition {
+    const IS_FOR_WRITES: bool = true;
+
+    fn key(&self) -> &PartitionKey {
+        &self.key
+    }
+
+    fn waiting(&self) -> usize {
+        self.state.lock().visits
+    }
+}
+
+/// What an event leaves to do outside the lock.
+#[must_use]
+pub(super) struct Chores {
+    overdue: Vec<Arc<Mailbox>>,
+    needs_gatherer: bool,
+    start_timer: Option<Instant>,
+    idle_timer: Option<Timer>,
+    depth_change: isize,
+    retires: bool,
+}
+
+impl Partition {
+    fn new(function: &'static Function, key: PartitionKey) -> Self {
+        let state = State {
+            machine: Machine::new(),
+            alarm: Alarm::default(),
+            visits: 0,
+            shown_visits: 0,
+            is_retired: false,
+        };
+        Self {
+            state: Mutex::new(state),
+            key,
+            function,
+            monitor: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn runtime(&self) -> &Runtime {
+        &self.key.runtime
+    }
+
+    pub(super) fn gather(self: &Arc<Self>) -> Gathered<Entry, Arc<dyn Writer>> {
+        let limits = self.function.settings.limits();
+        self.update(|state, now| state.machine.gather(&limits, now))
+    }
+
+    /// Frees a batch's slot. Carry out the chores once its callers have been woken, so that those
+    /// with more to write can join the next batch.
+    pub(super) fn batch_ended(&self, took: Duration) -> Chores {
+        let mut state = self.state.lock();
+        state.machine.batch_ended(took);
+        let mut chores = self.plan(&mut state, rt::now());
+        chores.depth_change += state.show_visits();
+        chores
+    }
+
+    pub(super) fn runtime_gone(self: &Arc<Self>) {
+        self.update(|state, _| state.machine.runtime_gone());
+    }
+
+    fn update<R>(self: &Arc<Self>, event: impl FnOnce(&mut State, Instant) -> R) -> R {
+        let _entered = self.key.runtime.enter();
+        let mut state = self.state.lock();
+        // Read under the lock, or a time from before a timer fired would look like a shutdown.
+        let now = rt::now();
+        let result = event(&mut state, now);
+        let chores = self.plan(&mut state, now);
+        drop(state);
+        self.carry_out(chores);
+        result
+    }
+
+    fn plan(&self, state: &mut State, now: Instant) -> Chores {
+        let mut overdue = Vec::new();
+        let note = |entry: &Entry| overdue.push(Arc::clone(&entry.mailbox));
+        let plan = state
+            .machine
+            .plan(&self.function.settings.limits(), now, note);
+        let is_idle = state.visits == 0 && state.machine.is_idle();
+        let retires = is_idle && !mem::replace(&mut state.is_retired, true);
+        let is_news = retires || !overdue.is_empty();
+        Chores {
+            overdue,
+            needs_gatherer: plan.needs_gatherer,
+            start_timer: plan.alarm.filter(|at| state.alarm.advance_to(*at)),
+            idle_timer: plan.alarm.is_none().then(|| state.alarm.clear()).flatten(),
+            depth_change: if is_news { state.show_visits() } else { 0 },
+            retires,
+        }
+    }
+
+    /// The partition's runtime must be the current one.
+    pub(super) fn carry_out(self: &Arc<Self>, chores: Chores) {
+        drop(chores.idle_timer);
+        if chores.retires {
+            self.function.partitions.remove(self);
+        }
+        if chores.depth_change != 0 {
+            let telemetry = &self.function.telemetry;
+            telemetry.move_queue_depth(chores.depth_change);
+        }
+        chores.overdue.iter().for_each(|it| it.mark_overdue());
+        if chores.needs_gatherer {
+            batch::spawn(Arc::clone(self));
+        }
+        if let Some(at) = chores.start_timer {
+            match Timer::start(at, &Waker::from(Arc::clone(self))) {
+                Some(timer) => {
+                    let unwanted = self.state.lock().alarm.install(at, timer);
+                    drop(unwanted);
+                }
+                None => self.ring(Some(at)),
+            }
+        }
+    }
+
+    fn ring(self: &Arc<Self>, unstarted: Option<Instant>) {
+        self.update(|state, now| {
+            if state.alarm.ring(now, unstarted).is_err() {
+                state.machine.runtime_gone();
+            }
+        });
+    }
+}
+
+impl State {
+    /// How far the gauge must move. It moves with batches and time-outs, not with every call.
+    fn show_visits(&mut self) -> isize {
+        let shown = mem::replace(&mut self.shown_visits, self.visits);
+        self.visits as isize - shown as isize
+    }
+}
+
+/// The partition is the waker of its own timer.
+impl Wake for Partition {
+    fn wake(self: Arc<Self>) {
+        self.ring(None);
+    }
+}
+
+/// One call's stay in a partition, which cannot retire meanwhile. Dropping it withdraws the call's
+/// item, if its batch has not started.
+///
+/// It begins before the item joins, because the scope may borrow from the item, which then moves.
+#[expect(
+    missing_debug_implementations,
+    reason = "only generated code can name it"
+)]
+pub struct Visit {
+    pub(super) partition: Arc<Partition>,
+    /// `Some` for as long as the item may be in the queue.
+    ticket: Option<Ticket>,
+}
+
+impl Visit {
+    /// `None` if the call goes straight to the body.
+    pub fn begin(function: &'static Function, scope: &[&dyn Part]) -> Option<Self> {
+        // A call from within its own function's batch would wait for that batch's slot.
+        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
+            return None;
+        }
+        let (runtime, partitions) = (Runtime::current()?.id(), &function.partitions);
+        loop {
+            let new = |key| Partition::new(function, key);
+            let partition = partitions.find_or_insert(&function.hasher, runtime, scope, new);
+            let mut state = partition.state.lock();
+            if !state.is_retired {
+                state.visits += 1;
+                drop(state);
+                let ticket = None;
+                return Some(Self { partition, ticket });
+            }
+            drop(state);
+            partitions.remove(&partition);
+        }
+    }
+
+    /// `new_writer` clones the user's values, so it is called outside the lock, and only if need be.
+    pub(super) fn join(
+        &mut self,
+        entry: Entry,
+        weight: usize,
+        new_writer: &dyn Fn() -> Arc<dyn Writer>,
+    ) {
+        let (partition, mut writer) = (&self.partition, None);
+        let mut state = partition.state.lock();
+        if state.machine.needs_writer() {
+            drop(state);
+            writer = Some(new_writer());
+            state = partition.state.lock();
+        }
+        let now = rt::now();
+        let (ticket, _old_writer) = state.machine.join(entry, weight, writer, now);
+        let chores = partition.plan(&mut state, now);
+        drop(state);
+        self.ticket = Some(ticket);
+        partition.carry_out(chores);
+    }
+
+    pub(super) fn is_queued(&self) -> bool {
+        let is_queued = |ticket| self.partition.state.lock().machine.is_queued(ticket);
+        self.ticket.is_some_and(is_queued)
+    }
+
+    /// `None` if the item's batch has started. One lock decides between this and that start.
+    pub(super) fn withdraw(&mut self) -> Option<Item> {
+        let (partition, ticket) = (&self.partition, self.ticket.take()?);
+        let (entry, _writer) = partition.update(|state, _| state.machine.withdraw(ticket))?;
+        partition.function.telemetry.count(Counter::Calls, 1);
+        Some(entry.item)
+    }
+
+    /// The item's batch has started, so there is nothing left to withdraw.
+    pub(super) fn forget_ticket(&mut self) {
+        self.ticket = None;
+    }
+
+    pub(super) fn send_alone(&self, orphan: Entry, writer: Arc<dyn Writer>) {
+        self.partition
+            .update(|state, _| state.machine.adopt(orphan, writer));
+    }
+
+    pub(super) fn body_place(&self) -> BodyPlace {
+        let Partition { function, key, .. } = &*self.partition;
+        let monitor = self.partition.monitor.get().cloned().unwrap_or_else(|| {
+            let monitor = function.monitors().monitor(key.fingerprint, &key.runtime);
+            Arc::clone(self.partition.monitor.get_or_init(|| monitor))
+        });
+        BodyPlace::new(monitor)
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        // Kept until the visit has ended, because the item's own `Drop` may panic.
+        let _withdrawn = self.withdraw();
+        self.partition.update(|state, _| state.visits -= 1);
+    }
+}

@@ -1,0 +1,204 @@
+//! The signatures and batch functions that the attribute accepts, without a warning.
+
+#![deny(warnings, clippy::all, clippy::pedantic, clippy::allow_attributes)]
+#![deny(unused_qualifications, unused_results)]
+#![deny(clippy::shadow_reuse, clippy::shadow_same, clippy::shadow_unrelated)]
+
+use std::borrow::Cow;
+use std::future::ready;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use collapse_runtime::{Scope, write_collapser};
+use futures::future::BoxFuture;
+use tracing::instrument;
+
+use crate::table::Row;
+
+/// Tells each caller of the whole batch.
+async fn shown<T: std::fmt::Debug + Sync>(items: &[T]) -> Vec<String> {
+    ready(vec![format!("{items:?}"); items.len()]).await
+}
+
+/// Sends every caller to the body.
+async fn refused<T: Sync>(_: &[T]) -> Result<Vec<String>, ()> {
+    ready(Err(())).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_arguments_make_a_tuple_and_borrowed_ones_are_stored_owned() {
+    type Stored = (
+        String,
+        Row,
+        Option<Vec<u8>>,
+        String,
+        Vec<String>,
+        &'static str,
+    );
+    #[write_collapser(batch = "shown::<Stored>")]
+    async fn one(
+        a: &str,
+        b: Row,
+        c: Option<&[u8]>,
+        d: Cow<'_, str>,
+        tags: &[&str],
+        kind: &'static str,
+    ) -> String {
+        format!("{a} {b:?} {c:?} {d} {tags:?} {kind}")
+    }
+
+    let batch = one("a", Row(1), Some(&[2]), "d".into(), &["e"], "f").await;
+    assert_eq!(batch, r#"[("a", Row(1), Some([2]), "d", ["e"], "f")]"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_body_gets_its_arguments_back_as_they_were_written() {
+    #[write_collapser(batch = |items| refused(items), split_if = |()| true)]
+    async fn one(Row(id): Row, mut text: String, suffix: &str, _unused: Row) -> Result<String, ()> {
+        text.push_str(suffix);
+        Ok(format!("{id} {text}"))
+    }
+
+    let both = tokio::try_join!(
+        one(Row(1), "a".into(), "b", Row(0)),
+        one(Row(2), "c".into(), "d", Row(0))
+    );
+    assert_eq!(both, Ok(("1 ab".to_owned(), "2 cd".to_owned())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn arguments_outside_the_item_are_compared_and_passed_once_to_each_half() {
+    #[write_collapser(batch = "many", item = row, split_if = |error| *error == table.len())]
+    async fn one(tenant: String, row: Row, table: &str) -> Result<String, usize> {
+        Ok(format!("body {tenant} {row:?} {table}"))
+    }
+    async fn many(tenant: String, rows: &[Row], table: &str) -> Result<Vec<String>, usize> {
+        let results = vec![format!("{tenant} {rows:?} {table}"); rows.len()];
+        ready(if rows.len() > 2 {
+            Err(table.len())
+        } else {
+            Ok(results)
+        })
+        .await
+    }
+
+    let calls = [("a", 1), ("b", 2), ("a", 3), ("a", 4), ("a", 5)];
+    let calls = calls.map(|(tenant, id)| one(tenant.to_owned(), Row(id), "t"));
+    let results = futures::future::try_join_all(calls).await.unwrap();
+    assert_eq!(results[..2], ["a [Row(1), Row(3)] t", "b [Row(2)] t"]);
+    assert_eq!(results[4], "a [Row(4), Row(5)] t");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_may_return_nothing_where_there_is_no_value() {
+    static SIZES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    async fn note(rows: &[Row]) {
+        SIZES.lock().unwrap().push(rows.len());
+        ready(()).await;
+    }
+    #[write_collapser(batch = "note")]
+    async fn bare(row: Row) {
+        drop(row);
+    }
+    #[write_collapser(batch = "note")]
+    async fn bare_batch(row: Row) -> std::io::Result<()> {
+        Err(std::io::Error::other(format!("{row:?}")))
+    }
+    #[write_collapser(batch = async |rows| -> Result<(), u32> { note(rows).await; Ok(()) })]
+    async fn fallible(row: Row) -> Result<(), u32> {
+        Err(row.0)
+    }
+
+    tokio::join!(bare(Row(1)), bare(Row(2)));
+    assert!(tokio::try_join!(bare_batch(Row(1)), bare_batch(Row(2))).is_ok());
+    assert!(tokio::try_join!(fallible(Row(1)), fallible(Row(2))).is_ok());
+    assert_eq!(*SIZES.lock().unwrap(), [2, 2, 2]);
+}
+
+#[derive(Clone, Default)]
+struct Store<T> {
+    scope: Scope,
+    label: T,
+}
+
+impl<T: ToString + Clone + Send + Sync + 'static> Store<T> {
+    #[write_collapser(batch = "many", scope = self.scope)]
+    #[instrument(skip(self))]
+    async fn by_reference(&self, row: Row) -> String {
+        format!("{row:?}")
+    }
+
+    #[write_collapser(batch = "many")]
+    async fn by_shared(self: &Arc<Self>, row: Row) -> String {
+        format!("{row:?}")
+    }
+
+    #[write_collapser(batch = |rows| self.many(rows))]
+    async fn by_value(self: Arc<Self>, row: Row) -> String {
+        format!("{row:?}")
+    }
+
+    async fn many(&self, rows: &[Row]) -> Vec<String> {
+        ready(vec![
+            format!("{} {rows:?}", self.label.to_string());
+            rows.len()
+        ])
+        .await
+    }
+}
+
+#[async_trait]
+trait Sink {
+    async fn put(&self, row: Row) -> String;
+}
+
+#[async_trait]
+impl Sink for Store<u8> {
+    #[write_collapser(batch = "many", scope = global)]
+    async fn put(&self, row: Row) -> String {
+        format!("{row:?}")
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn methods_of_every_kind_share_batches() {
+    let store = Arc::new(Store::<u8>::default());
+    let (clone, sink): (_, &dyn Sink) = (Store::clone(&store), &*store);
+
+    let batches = [
+        tokio::join!(store.by_reference(Row(1)), clone.by_reference(Row(2))),
+        tokio::join!(store.by_shared(Row(1)), store.by_shared(Row(2))),
+        tokio::join!(
+            store.clone().by_value(Row(1)),
+            store.clone().by_value(Row(2))
+        ),
+        tokio::join!(sink.put(Row(1)), sink.put(Row(2))),
+    ];
+    assert_eq!(batches.map(|(first, _)| first), ["0 [Row(1), Row(2)]"; 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_instantiation_of_a_generic_function_has_its_own_batches() {
+    #[write_collapser(batch = "shown::<T>")]
+    async fn one<T: std::fmt::Debug + Send + Sync + 'static>(item: T) -> String {
+        format!("{item:?}")
+    }
+
+    let (number, text, _) = tokio::join!(one(1.5), one("a"), one(2.5));
+    assert_eq!([number, text], ["[1.5, 2.5]", r#"["a"]"#]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_from_its_own_batch_function_runs_the_body_at_once() {
+    #[write_collapser(batch = "many")]
+    async fn one(id: u32) -> u32 {
+        id * 10
+    }
+    fn many(ids: &[u32]) -> BoxFuture<'_, Vec<u32>> {
+        Box::pin(futures::future::join_all(ids.iter().copied().map(one)))
+    }
+
+    let start = tokio::time::Instant::now();
+    assert_eq!(tokio::join!(one(1), one(2)), (10, 20));
+    assert!(start.elapsed().is_zero());
+}
