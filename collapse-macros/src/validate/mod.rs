@@ -137,9 +137,10 @@ fn check_numbers(numbers: &[Written<Expr>]) -> Result<()> {
             .map(|number| &number.value)
     };
     let max_wait_ms = find("max_wait_ms").map_or(Some(DEFAULT_MAX_WAIT_MS), literal);
-    if let (Some(window), Some(max_wait_ms)) = (find("window_ms"), max_wait_ms)
-        && literal(window).is_some_and(|window_ms| window_ms >= max_wait_ms)
-    {
+    let (Some(window), Some(max_wait_ms)) = (find("window_ms"), max_wait_ms) else {
+        return Ok(());
+    };
+    if literal(window).is_some_and(|window_ms| window_ms >= max_wait_ms) {
         let message = format!(
             "`window_ms` must be less than `max_wait_ms` ({max_wait_ms}), or every batch would time \
              out; shorten the window or raise `max_wait_ms`"

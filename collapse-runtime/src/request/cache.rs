@@ -133,13 +133,13 @@ pub(crate) struct CacheMiss {
 impl CacheMiss {
     pub(crate) fn fill(self, value: Arc<Erased>) {
         let cache = &mut *self.request.cache.lock();
+        if cache.answers >= CAPACITY {
+            return;
+        }
+        let hash = self.question.hash;
+        let entry = cache.entries.find_mut(hash, |it| self.is_for(it));
         // Concurrent misses for one key keep the first answer.
-        if cache.answers < CAPACITY
-            && let Some(entry) = cache
-                .entries
-                .find_mut(self.question.hash, |it| self.is_for(it))
-            && entry.answer.is_none()
-        {
+        if let Some(entry) = entry.filter(|entry| entry.answer.is_none()) {
             entry.answer = Some(value);
             cache.answers += 1;
         }
