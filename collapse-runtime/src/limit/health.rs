@@ -88,8 +88,15 @@ struct Streak {
 struct Suspension {
     began: Instant,
     last_probe: Instant,
-    /// A probe may hang, and hold a connection, so one goes at a time.
-    is_probing: bool,
+    probe: Probe,
+}
+
+/// What became of the last probe. The longer one holds a connection, the fewer are sent.
+#[derive(Clone, Copy, Debug)]
+enum Probe {
+    Running,
+    Returned,
+    Dropped,
 }
 
 impl Health {
@@ -109,10 +116,12 @@ impl Health {
         max_wait: Duration,
         now: Instant,
     ) {
-        if let (Some(suspension), false) =
-            (&mut self.suspension, matches!(lesson, Lesson::Late { .. }))
-        {
-            suspension.is_probing = false;
+        if let Some(suspension) = &mut self.suspension {
+            suspension.probe = match lesson {
+                Lesson::Late { .. } => suspension.probe,
+                Lesson::Outrun { .. } | Lesson::Hung { .. } => Probe::Dropped,
+                _ => Probe::Returned,
+            };
         }
         match lesson {
             Lesson::Answered(took) if !is_crowded && self.is_poor_probe(took, max_wait, now) => {}
@@ -133,8 +142,10 @@ impl Health {
             Lesson::Outrun { calls } | Lesson::Failed { calls } => {
                 self.note_failures(1, calls, max_wait, now)
             }
-            // A hang takes long to show, and holds a connection all that time.
-            Lesson::Hung { calls } => self.note_failures(3, calls, 8 * max_wait, now),
+            // A hang takes long to show, and holds a connection all that time, however few its calls.
+            Lesson::Hung { calls } => {
+                self.note_failures(3, calls.max(FEW_CALLS / 4), 8 * max_wait, now)
+            }
         }
     }
 
@@ -172,7 +183,7 @@ impl Health {
             self.suspension.get_or_insert(Suspension {
                 began: now,
                 last_probe: now,
-                is_probing: false,
+                probe: Probe::Returned,
             });
         }
     }
@@ -182,14 +193,15 @@ impl Health {
         let Some(suspension) = &mut self.suspension else {
             return Admission::Send;
         };
-        let interval = match suspension.is_probing {
-            true => LONGEST_BETWEEN_PROBES,
-            false => ((now - suspension.began) / 4).max(max_wait / 10),
+        let interval = match suspension.probe {
+            Probe::Running => LONGEST_BETWEEN_PROBES,
+            Probe::Returned => ((now - suspension.began) / 4).max(max_wait / 10),
+            Probe::Dropped => (suspension.last_probe - suspension.began) * 3,
         };
         if now < suspension.last_probe + interval.min(LONGEST_BETWEEN_PROBES) {
             return Admission::Withhold;
         }
-        (suspension.last_probe, suspension.is_probing) = (now, true);
+        (suspension.last_probe, suspension.probe) = (now, Probe::Running);
         let grace = self.bodies.quickest().filter(|time| *time > max_wait / 2);
         Admission::Probe {
             grace: grace.unwrap_or_default(),

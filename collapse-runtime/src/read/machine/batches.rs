@@ -95,7 +95,7 @@ impl Machine {
         capacity: usize,
         now: Instant,
     ) -> BatchId {
-        limits.max_batch_size = self.cost.most_keys(&limits);
+        limits.max_batch_size = self.cost.batch_size(&limits);
         let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
         let batch = Batch::new(id, limits, admission, callers, now);
         self.in_flight += usize::from(batch.is_in_flight());
@@ -433,7 +433,7 @@ impl Machine {
             last_body: self.conditions.last_body,
             is_suspended: self.conditions.is_suspended,
             waiting: self.waiting,
-            time_per_key: self.cost.time_per_key(),
+            cost: self.cost,
             is_only_batch: self.batches.len() == 1,
             effects,
         }

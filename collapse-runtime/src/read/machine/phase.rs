@@ -40,7 +40,7 @@ pub(super) enum Phase {
 pub(super) enum Resend {
     Whole,
     InHalves,
-    /// It is down to one key, for which the body is the better query.
+    /// Bodies are less work: it is down to one key, or each key costs nearly what a body does.
     Never,
 }
 

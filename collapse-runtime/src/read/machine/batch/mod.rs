@@ -8,6 +8,7 @@ mod trouble;
 use std::time::{Duration, Instant};
 
 use super::callers::{CallerId, Callers, KeyIndex};
+use super::cost::Cost;
 use super::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, FirstSend, Step, Tally, WakeOrder,
 };
@@ -30,8 +31,7 @@ pub(super) struct Moment<'a> {
     pub(super) is_suspended: bool,
     /// The callers of all the partition's batches.
     pub(super) waiting: usize,
-    /// The least that a batch has taken for each of its keys.
-    pub(super) time_per_key: Duration,
+    pub(super) cost: Cost,
     /// The partition has no other batch.
     pub(super) is_only_batch: bool,
     pub(super) effects: &'a mut Effects,

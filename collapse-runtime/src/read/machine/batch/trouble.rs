@@ -182,7 +182,7 @@ impl Batch {
         let Phase::Running(run) = self.phase else {
             return None;
         };
-        let for_keys = at.time_per_key * self.callers.demand.wanted_keys() as u32;
+        let for_keys = at.cost.per_key * self.callers.demand.wanted_keys() as u32;
         let patience = timing::patience(&self.limits, at.query_time, for_keys, self.hangs);
         if self.outlives_its_callers() {
             return Some(run.queued_until + patience.max(PATIENCE_WITH_A_TASK));
@@ -210,7 +210,10 @@ impl Batch {
     pub(crate) fn fail(&mut self, attempt: AttemptId, cause: Cause, at: &mut Moment<'_>) {
         if self.run_of(attempt).is_some() {
             self.wait = Wait::Over(cause);
-            self.end_send(Resend::InHalves, at);
+            match at.cost.halving_pays() {
+                true => self.end_send(Resend::InHalves, at),
+                false => self.end_send(Resend::Never, at),
+            }
             self.wake_all(at);
             self.report(Trouble::Failed, at);
             self.learn(|calls| Lesson::Failed { calls }, at);
