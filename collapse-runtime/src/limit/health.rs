@@ -14,24 +14,42 @@ const FEW_CALLS: usize = 32;
 /// This many failures in a row are not the work of a few bad keys.
 const MANY_FAILURES: usize = 8;
 
+/// A failure that takes long to show holds a connection all that time, and so counts as this many.
+const SLOW_FAILURE: usize = 3;
+
 /// However long batching has been suspended, it resumes within about this time of the fault's end.
 const LONGEST_BETWEEN_PROBES: Duration = Duration::from_secs(6);
 
 /// What a batch has shown about its backend.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Lesson {
-    /// It was answered in time, after running for this long.
-    Answered(Duration),
-    /// It was answered this long after its deadline.
-    AnsweredLate(Duration),
+    Answered(Answer),
     /// Its deadline passed with this many callers waiting, and `others` in the scope's other batches.
-    Late { calls: usize, others: usize },
+    Late {
+        calls: usize,
+        others: usize,
+    },
     /// It was late, and was dropped because its callers had all gone to the body.
-    Outrun { calls: usize },
+    Outrun {
+        calls: usize,
+    },
     /// It returned an error, panicked, or had no answer for anybody.
-    Failed { calls: usize },
+    Failed {
+        calls: usize,
+    },
     /// It seemed hung, and was dropped.
-    Hung { calls: usize },
+    Hung {
+        calls: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Answer {
+    pub(crate) keys: usize,
+    /// How long the batch function ran.
+    pub(crate) took: Duration,
+    /// How long after the deadline it came, if it was late.
+    pub(crate) late_by: Option<Duration>,
 }
 
 /// What a partition's decisions depend on.
@@ -124,15 +142,7 @@ impl Health {
             };
         }
         match lesson {
-            Lesson::Answered(took) if !is_crowded && self.is_poor_probe(took, max_wait, now) => {}
-            Lesson::Answered(_) => (self.streak, self.suspension) = (None, None),
-            Lesson::AnsweredLate(late_by) => {
-                self.late_answer = Some((now, late_by));
-                // It does not end a streak if a body begun at its deadline would have beaten it.
-                if self.suspension.take().is_some() || late_by <= self.bodies.current(now) {
-                    self.streak = None;
-                }
-            }
+            Lesson::Answered(answer) => self.note_answer(answer, is_crowded, max_wait, now),
             Lesson::Late { calls, others } => {
                 self.late_calls = self.late_calls.saturating_add(calls);
                 self.other_calls = others;
@@ -142,16 +152,52 @@ impl Health {
             Lesson::Outrun { calls } | Lesson::Failed { calls } => {
                 self.note_failures(1, calls, max_wait, now)
             }
-            // A hang takes long to show, and holds a connection all that time, however few its calls.
+            // It does harm however few its calls.
             Lesson::Hung { calls } => {
-                self.note_failures(3, calls.max(FEW_CALLS / 4), 8 * max_wait, now)
+                self.note_failures(SLOW_FAILURE, calls.max(FEW_CALLS / 4), 8 * max_wait, now)
             }
         }
     }
 
-    /// Whether a probe was so much slower than bodies that full batches would be late again.
-    fn is_poor_probe(&self, took: Duration, max_wait: Duration, now: Instant) -> bool {
-        self.is_suspended() && took > max_wait / 2 && took > 3 * self.bodies.current(now)
+    fn note_answer(&mut self, answer: Answer, is_crowded: bool, max_wait: Duration, now: Instant) {
+        let Answer {
+            keys,
+            took,
+            late_by,
+        } = answer;
+        self.late_answer = late_by.map(|late_by| (now, late_by)).or(self.late_answer);
+        let body_time = self.bodies.current(now);
+        // Where bodies do not cope, any probe that works is reason to try full batches.
+        let is_needed = self.is_suspended() && is_crowded && keys == 1;
+        if !is_needed && self.is_worse_than_bodies(keys, took, max_wait, now) {
+            return self.note_failures(SLOW_FAILURE, keys, 8 * max_wait, now);
+        }
+        let ends_streak = match (late_by, self.is_suspended()) {
+            // This probe was so much slower than bodies that full batches would be late again.
+            (None, true) if !is_crowded && took > (max_wait / 2).max(3 * body_time) => return,
+            (Some(late_by), false) => late_by <= body_time,
+            _ => true,
+        };
+        if ends_streak {
+            (self.streak, self.suspension) = (None, None);
+        }
+    }
+
+    /// Whether a slow batch kept the backend busy for longer than the bodies of all its keys would
+    /// have, as when its query lacks an index. Time in a queue, which bodies meet too, does not count.
+    fn is_worse_than_bodies(
+        &self,
+        keys: usize,
+        took: Duration,
+        max_wait: Duration,
+        now: Instant,
+    ) -> bool {
+        let normal = self.bodies.quickest().and(self.bodies.normal());
+        normal.is_some_and(|normal| {
+            let queued = self.bodies.current(now).saturating_sub(normal);
+            // Chance alone can make one query several times as slow as another.
+            took > queued + (normal * keys.max(8) as u32).max(max_wait / 2)
+        })
     }
 
     /// The streak lasts only while failures come at five calls or more for each `pace`.
@@ -251,6 +297,15 @@ mod tests {
         Duration::from_millis(millis)
     }
 
+    fn answered(keys: usize, took_ms: u64, late_ms: Option<u64>) -> Lesson {
+        let (took, late_by) = (ms(took_ms), late_ms.map(ms));
+        Lesson::Answered(Answer {
+            keys,
+            took,
+            late_by,
+        })
+    }
+
     /// When batching is suspended, if a batch of `calls` fails every `gap` ms for ten seconds.
     fn suspended_at(calls: usize, gap: usize, bodies_work: bool, is_crowded: bool) -> Option<u64> {
         let (mut health, start) = (Health::default(), Instant::now());
@@ -269,6 +324,18 @@ mod tests {
         assert_eq!(suspended_at(5, 10, true, false), Some(2000));
         assert_eq!(suspended_at(5, 10, false, true), Some(70));
         assert_eq!(suspended_at(5, 10, false, false), None);
+    }
+
+    #[test]
+    fn batches_that_are_more_work_than_their_bodies_suspend_batching() {
+        for (keys, is_suspended) in [(20, true), (50, false)] {
+            let (mut health, now) = (Health::default(), Instant::now());
+            health.bodies.began(now);
+            health.body_returned(ms(10), true, WAIT, now);
+            (0..3).for_each(|_| health.learn(answered(keys, 400, None), true, WAIT, now));
+            health.review(true, WAIT, now);
+            assert_eq!(health.is_suspended(), is_suspended);
+        }
     }
 
     #[test]
@@ -295,7 +362,7 @@ mod tests {
         assert_ne!(health.admit(WAIT, now), Admission::Withhold);
         let while_it_runs = health.admit(WAIT, now + ms(3000));
         assert_eq!(while_it_runs, Admission::Withhold);
-        health.learn(Lesson::Answered(ms(1)), true, WAIT, now);
+        health.learn(answered(1, 1, None), true, WAIT, now);
         assert_eq!(health.admit(WAIT, now), Admission::Send);
     }
 
@@ -305,7 +372,7 @@ mod tests {
             let (mut health, now) = (Health::default(), Instant::now());
             (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, true, WAIT, now));
             health.review(true, WAIT, now);
-            health.learn(Lesson::Answered(ms(400)), is_crowded, WAIT, now);
+            health.learn(answered(1, 400, None), is_crowded, WAIT, now);
             assert_eq!(health.is_suspended(), !is_crowded);
         }
     }
@@ -316,7 +383,12 @@ mod tests {
             let (mut health, now) = (Health::default(), Instant::now());
             health.bodies.began(now);
             health.body_returned(ms(body_ms), true, WAIT, now);
-            health.learn(Lesson::AnsweredLate(ms(late_ms)), false, WAIT, now);
+            health.learn(
+                answered(100, 500 + late_ms, Some(late_ms)),
+                false,
+                WAIT,
+                now,
+            );
             assert!(health.hedging_pays(WAIT, now), "a few calls always hedge");
             let (calls, others) = (FEW_CALLS, 0);
             health.learn(Lesson::Late { calls, others }, false, WAIT, now);

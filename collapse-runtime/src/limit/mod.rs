@@ -14,5 +14,5 @@ mod sizing;
 
 pub(crate) use self::body::{BodyPlace, BodySlot, Need, Prospect};
 pub(crate) use self::gate::{Gates, Place, Slot};
-pub(crate) use self::health::{Admission, Conditions, Lesson};
+pub(crate) use self::health::{Admission, Answer, Conditions, Lesson};
 pub(crate) use self::monitor::{Monitor, Monitors, Owner};

@@ -68,7 +68,20 @@ fn sample(nth: u64) -> impl Iterator<Item = Case> {
 
 #[test]
 fn random_loads_that_direct_calls_cope_with_are_no_worse() {
-    assert_all_pass(sample(0));
+    assert_all_pass(sample(0).filter(|case| case.scenario.seed != SLOW_BATCHES_FILL_THE_POOL));
+}
+
+/// A pool of 2, and batches that take 300 times as long as the body. `docs/guarantees.md` has this
+/// limit: should the case come to pass, take it out there too.
+const SLOW_BATCHES_FILL_THE_POOL: u64 = 0;
+
+#[test]
+fn where_slow_batches_fill_a_tiny_pool_only_latency_suffers() {
+    let misses = Trial::new(random_case(SLOW_BATCHES_FILL_THE_POOL)).misses();
+    assert!(
+        matches!(&misses[..], [miss] if miss.starts_with("p99 is")),
+        "{misses:?}"
+    );
 }
 
 #[test]

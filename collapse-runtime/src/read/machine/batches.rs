@@ -13,7 +13,7 @@ use super::effect::{
 };
 use crate::config::Limits;
 use crate::gather::Load;
-use crate::limit::{Admission, Conditions, Lesson, Need};
+use crate::limit::{Admission, Answer, Conditions, Lesson, Need};
 use crate::observe::Cause;
 
 pub(crate) struct Machine {
@@ -261,12 +261,19 @@ impl Machine {
             self.load.note_batch_time(took);
             self.cost.note(batch.callers.demand.wanted_keys(), took);
         }
-        effects.push(Effect::Learn(match batch.late_by(now) {
-            _ if answers_nobody => Lesson::Failed {
+        effects.push(Effect::Learn(match answers_nobody {
+            true => Lesson::Failed {
                 calls: batch.callers.len(),
             },
-            Some(late_by) => Lesson::AnsweredLate(late_by),
-            None => Lesson::Answered(batch.running_for(now).unwrap_or_default()),
+            false => Lesson::Answered(Answer {
+                keys: batch
+                    .tally
+                    .sent
+                    .as_ref()
+                    .map_or(batch.callers.len(), |sent| sent.keys),
+                took: batch.running_for(now).unwrap_or_default(),
+                late_by: batch.late_by(now),
+            }),
         }));
         let demand = mem::take(&mut batch.callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);

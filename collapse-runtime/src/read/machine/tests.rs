@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::*;
 use crate::config::{Limits, LiveSettings, Settings};
-use crate::limit::{Admission, Conditions, Lesson, Need, Prospect};
+use crate::limit::{Admission, Answer, Conditions, Lesson, Need, Prospect};
 use crate::observe::Cause;
 
 /// Stands in for the partition. Every call has a key of its own.
@@ -278,9 +278,11 @@ fn a_late_batch_runs_on_for_callers_with_no_slot() {
     driver.at(700).wake_runner();
     assert_eq!(driver.poll(0, 0), Step::Resume(1));
     driver.reply(0);
-    driver.expect(Effect::Learn(Lesson::AnsweredLate(Duration::from_millis(
-        200,
-    ))));
+    driver.expect(Effect::Learn(Lesson::Answered(Answer {
+        keys: 2,
+        took: Duration::from_millis(700),
+        late_by: Some(Duration::from_millis(200)),
+    })));
 }
 
 #[test]

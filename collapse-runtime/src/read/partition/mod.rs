@@ -181,7 +181,8 @@ impl Partition {
 
     fn learn(&self, lesson: Lesson, batch_time: Option<Duration>) {
         match lesson {
-            Lesson::Answered(_) if self.monitor.get().is_none() => {}
+            Lesson::Answered(answer)
+                if answer.late_by.is_none() && self.monitor.get().is_none() => {}
             // These callers have asked for an error, so no body should take their batch's place.
             Lesson::Late { .. } | Lesson::Outrun { .. } | Lesson::Hung { .. }
                 if self.function.options.on_timeout => {}
