@@ -9,6 +9,8 @@ mod deadlines;
 mod dropped_callers;
 mod fallback;
 mod fallback_slots;
+mod fan_out;
+mod foreign_block_on;
 mod freshness;
 mod idle;
 mod late_runners;

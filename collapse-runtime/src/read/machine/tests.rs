@@ -270,7 +270,8 @@ fn the_runner_of_a_late_batch_leaves_only_if_there_are_slots_for_all() {
 #[test]
 fn a_late_batch_runs_on_for_callers_with_no_slot() {
     let mut driver = Driver::running(2);
-    driver.at(500).poll(0, 0);
+    driver.at(500).ring(0);
+    driver.poll(0, 0);
     assert_eq!(
         [driver.refuse(0, 0), driver.refuse(0, 1)],
         [Step::WaitAsRunner, Step::Wait]
@@ -288,7 +289,8 @@ fn a_late_batch_runs_on_for_callers_with_no_slot() {
 #[test]
 fn a_wake_that_the_runner_passed_over_in_the_hope_of_a_slot_is_not_lost() {
     let mut driver = Driver::running(2);
-    driver.at(500).poll(0, 1);
+    driver.at(500).ring(0);
+    driver.poll(0, 1);
     driver.at(510).wake_runner();
     terms(driver.poll(0, 0));
     driver.refuse(0, 1);
@@ -299,7 +301,8 @@ fn a_wake_that_the_runner_passed_over_in_the_hope_of_a_slot_is_not_lost() {
 #[test]
 fn a_hung_batch_is_sent_again_with_more_patience() {
     let mut driver = Driver::running(1);
-    driver.at(500).poll(0, 0);
+    driver.at(500).ring(0);
+    driver.poll(0, 0);
     driver.refuse(0, 0);
     driver.at(502).ring(0);
     driver.expect(Effect::SetAlarm(0, driver.ms(1000)));
@@ -334,7 +337,8 @@ fn a_failed_batch_is_halved_only_for_callers_with_no_slot() {
 #[test]
 fn a_caller_asks_again_if_its_batch_was_given_up_while_it_asked_for_a_slot() {
     let mut driver = Driver::running(2);
-    let Step::TryBody(late) = driver.at(500).poll(0, 1) else {
+    driver.at(500).ring(0);
+    let Step::TryBody(late) = driver.poll(0, 1) else {
         panic!("it is not released");
     };
     driver.suspend(true);

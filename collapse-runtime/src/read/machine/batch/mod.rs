@@ -206,7 +206,12 @@ impl Batch {
 
     /// `has_slot`: the caller has just taken a slot under `max_concurrent_batches`.
     pub(super) fn poll(&mut self, caller: CallerId, has_slot: bool, at: &mut Moment<'_>) -> Step {
-        self.check_deadline(at);
+        // A running batch's deadline is left to its alarm. A task that has kept the thread past the
+        // deadline has also kept the runtime from reading the backend's reply, and the alarm rings
+        // only once the runtime has had the chance.
+        if !matches!(self.phase, Phase::Running(_)) {
+            self.check_deadline(at);
+        }
         self.excuse_if_busy(caller, at.now);
         // Only a caller that has been refused the body goes for a batch slot once it is released.
         match self.is_released() && !has_slot {
