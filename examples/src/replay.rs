@@ -22,6 +22,11 @@ pub struct Timings {
 }
 
 impl Timings {
+    pub(super) fn new(elapsed: Duration, mut latencies: Vec<Duration>) -> Self {
+        latencies.sort_unstable();
+        Self { elapsed, latencies }
+    }
+
     pub fn calls(&self) -> usize {
         self.latencies.len()
     }
@@ -87,9 +92,7 @@ where
             }
         }
     }
-    let elapsed = started.elapsed();
-    latencies.sort_unstable();
-    Ok(Timings { elapsed, latencies })
+    Ok(Timings::new(started.elapsed(), latencies))
 }
 
 fn check(id: i64, answer: Option<Product>) -> anyhow::Result<()> {

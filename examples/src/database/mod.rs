@@ -124,6 +124,6 @@ fn seed() -> sqlx::Result<String> {
 }
 
 /// A list as one parameter, so that one prepared statement serves every length.
-fn json(list: &[impl Serialize]) -> sqlx::Result<String> {
+pub(super) fn json(list: &[impl Serialize]) -> sqlx::Result<String> {
     serde_json::to_string(list).map_err(|error| sqlx::Error::Encode(error.into()))
 }

@@ -1,0 +1,113 @@
+//! The PostgreSQL tests start a cluster of their own, and are ignored unless asked for:
+//!
+//!     cargo test --workspace --example signups -- --include-ignored
+
+#[path = "../tests/cluster/mod.rs"]
+mod cluster;
+
+use futures_util::future::join_all;
+use sqlx::{Connection, PgConnection, query_scalar, raw_sql};
+
+use self::cluster::{Cluster, until};
+use super::*;
+
+async fn empty(accounts: &Accounts) -> Arc<Signups> {
+    accounts.reset().await.unwrap();
+    let (accounts, statements) = (accounts.clone(), AtomicU64::new(0));
+    Arc::new(Signups {
+        accounts,
+        statements,
+    })
+}
+
+async fn works_on(accounts: &Accounts) {
+    let emails = ["a", "b", "c", "d", "e", "taken", "g", "h"];
+    let signups = empty(accounts).await;
+    accounts.insert("taken").await.unwrap();
+    let results = join_all(emails.map(|email| signups.halving(email))).await;
+    let table = accounts.ids_by_email().await.unwrap();
+    let expected = emails.map(|email| (email != "taken").then(|| table[email]));
+    let results = results
+        .into_iter()
+        .map(|result| unless_taken(result).unwrap());
+    assert_eq!(Vec::from_iter(results), expected);
+    // The batch, its halves, the second one's halves, and the bodies of "e" and "taken".
+    assert_eq!(signups.statements.load(Relaxed), 7);
+
+    let signups = empty(accounts).await;
+    let results = join_all(["b", "a", "b"].map(|email| signups.skipping(email))).await;
+    let table = accounts.ids_by_email().await.unwrap();
+    let results = Vec::from_iter(results.into_iter().map(Result::unwrap));
+    assert_eq!(results, [Some(table["b"]), Some(table["a"]), None]);
+    assert_eq!(signups.statements.load(Relaxed), 1);
+
+    let more_than_can_be_bound = Vec::from_iter((0..70_000).map(|n| n.to_string()));
+    let ids = accounts.insert_all(&more_than_can_be_bound).await.unwrap();
+    assert_eq!(ids.len(), 70_000);
+
+    let rush = Rush {
+        clients: NonZeroUsize::new(200).unwrap(),
+        duplicate_percent: 20,
+        duration: Duration::from_millis(100),
+    };
+    for (way, _) in WAYS {
+        let (checked, _) = run(accounts, rush, way).await.unwrap();
+        assert!(checked.duplicates > 0, "{way:?}");
+    }
+}
+
+#[tokio::test]
+async fn each_caller_gets_its_own_id_or_its_own_error_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    let accounts = Accounts::sqlite(&folder.path().join("test.db"))
+        .await
+        .unwrap();
+    assert!(accounts.is_durable().await.unwrap());
+    works_on(&accounts).await;
+}
+
+#[tokio::test]
+#[ignore = "starts PostgreSQL"]
+async fn each_caller_gets_its_own_id_or_its_own_error_on_postgres() {
+    let cluster = Cluster::start();
+    let accounts = Accounts::postgres(&cluster.url, "shop").await.unwrap();
+    assert!(!accounts.is_durable().await.unwrap());
+    works_on(&accounts).await;
+}
+
+#[tokio::test]
+#[ignore = "starts PostgreSQL"]
+async fn a_batch_whose_connection_is_ended_fails_its_callers_and_is_not_sent_again() {
+    const END_THE_BLOCKED: &str =
+        "SELECT count(pg_terminate_backend(pid)) FROM pg_locks WHERE NOT granted";
+    let cluster = Cluster::start();
+    let accounts = Accounts::postgres(&cluster.url, "shop").await.unwrap();
+    let signups = empty(&accounts).await;
+    let mut admin = PgConnection::connect(&cluster.url).await.unwrap();
+    raw_sql("BEGIN; LOCK TABLE shop.accounts")
+        .execute(&mut admin)
+        .await
+        .unwrap();
+
+    let fault = until(async || {
+        let ended: i64 = query_scalar(END_THE_BLOCKED)
+            .fetch_one(&mut admin)
+            .await
+            .unwrap();
+        ended > 0
+    });
+    let (a, b, ()) = tokio::join!(signups.halving("a"), signups.halving("b"), fault);
+    admin.close().await.unwrap();
+
+    assert!(
+        [a, b]
+            .iter()
+            .all(|result| matches!(result, Err(sqlx::Error::Io(_))))
+    );
+    assert_eq!(signups.statements.load(Relaxed), 1);
+    let id = signups.halving("c").await.unwrap();
+    assert_eq!(
+        accounts.ids_by_email().await.unwrap(),
+        [("c".to_owned(), id)].into()
+    );
+}
