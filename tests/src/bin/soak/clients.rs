@@ -19,8 +19,8 @@ use crate::HEAP;
 pub const CLIENTS: u64 = 2000;
 pub const MAX_WAIT_MS: u64 = 100;
 /// A call that takes this long counts as hung, even if it ends.
-const HANG: Duration = Duration::from_secs(10);
-const HEAP_SLACK: usize = 1 << 20;
+pub const HANG: Duration = Duration::from_secs(10);
+pub const HEAP_SLACK: usize = 1 << 20;
 
 /// Every call is also a write, which a fresh answer must have seen.
 static WRITES: AtomicU64 = AtomicU64::new(0);
@@ -63,7 +63,7 @@ pub struct Tally {
 }
 
 /// Polls `call` when it is woken, at most this many times.
-async fn poll_at_most<F: Future>(mut polls: u8, mut call: Pin<&mut F>) -> Option<F::Output> {
+pub async fn poll_at_most<F: Future>(mut polls: u8, mut call: Pin<&mut F>) -> Option<F::Output> {
     poll_fn(|cx| {
         polls -= 1;
         match call.as_mut().poll(cx) {

@@ -8,6 +8,7 @@ mod churn;
 mod clients;
 mod outages;
 mod scaling;
+mod writes;
 
 use std::alloc::System;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -25,12 +26,14 @@ fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         [] => churn::check()
             .and_then(|()| outages::check())
-            .and_then(|()| scaling::check()),
+            .and_then(|()| scaling::check())
+            .and_then(|()| writes::check()),
         ["churn"] => churn::check(),
         ["outages"] => outages::check(),
         ["scaling"] => scaling::check(),
+        ["writes"] => writes::check(),
         ["measure", crowd, callers] => scaling::measure(crowd, callers.parse()?),
-        _ => bail!("usage: soak [churn | outages | scaling]"),
+        _ => bail!("usage: soak [churn | outages | scaling | writes]"),
     }
 }
 
