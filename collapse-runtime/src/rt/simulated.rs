@@ -87,7 +87,7 @@ impl Lookout {
 }
 
 /// No model spawns a read's batch.
-pub(crate) enum Task {}
+pub(crate) struct Task;
 
 pub(crate) type RuntimeId = u8;
 

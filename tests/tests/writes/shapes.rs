@@ -82,8 +82,8 @@ async fn arguments_outside_the_item_are_compared_and_passed_once_to_each_half() 
         .await
     }
 
-    let calls = [("a", 1), ("b", 2), ("a", 3), ("a", 4), ("a", 5)];
-    let calls = calls.map(|(tenant, id)| one(tenant.to_owned(), Row(id), "t"));
+    let arguments = [("a", 1), ("b", 2), ("a", 3), ("a", 4), ("a", 5)];
+    let calls = arguments.map(|(tenant, id)| one(tenant.to_owned(), Row(id), "t"));
     let results = futures::future::try_join_all(calls).await.unwrap();
     assert_eq!(results[..2], ["a [Row(1), Row(3)] t", "b [Row(2)] t"]);
     assert_eq!(results[4], "a [Row(4), Row(5)] t");
@@ -98,7 +98,7 @@ async fn a_batch_may_return_nothing_where_there_is_no_value() {
     }
     #[write_collapser(batch = "note")]
     async fn bare(row: Row) {
-        drop(row);
+        panic!("the body ran for {row:?}");
     }
     #[write_collapser(batch = "note")]
     async fn bare_batch(row: Row) -> std::io::Result<()> {
