@@ -13,9 +13,10 @@ use clap::{Parser, Subcommand};
 use collapse_benches::options::Options;
 
 use crate::catalog::model;
-use crate::sections::{compile, cpu, faults, flusher, lone, memory, open_loop, postgres};
+use crate::sections::{compile, cpu, faults, flusher, lone, memory, open_loop, postgres, writes};
 
-/// Measures the attribute beside its peers. With no section named, runs all but `faults`.
+/// Measures the attribute beside its peers. With no section named, runs all but `faults` and
+/// `writes`.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -47,6 +48,8 @@ enum Section {
     Compile,
     /// CPU time per item of the Flusher.
     Flusher(flusher::Load),
+    /// The write attribute: CPU time, and throughput on a PostgreSQL cluster that it starts itself.
+    Writes,
 }
 
 fn main() -> Result<()> {
@@ -101,6 +104,7 @@ impl Cli {
             Section::Postgres => postgres::run(&self.postgres, &self.options)?,
             Section::Compile => compile::run(&self.options)?,
             Section::Flusher(load) => flusher::run(*load, &self.options)?,
+            Section::Writes => writes::run(&self.options)?,
         }
         Ok(())
     }

@@ -8,3 +8,4 @@ pub mod lone;
 pub mod memory;
 pub mod open_loop;
 pub mod postgres;
+pub mod writes;

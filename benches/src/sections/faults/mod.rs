@@ -18,8 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use self::run::Call;
 pub use self::run::{Run, seconds};
-pub use self::server::Fault;
-use self::server::Server;
+pub use self::server::{Fault, Server};
 use self::store::{SCHEMA, Store};
 use super::open_loop::poisson;
 
@@ -43,7 +42,7 @@ pub struct Trial {
 }
 
 pub fn run() -> Result<Vec<Trial>> {
-    let (server, runtime) = (Server::start()?, Threads::TwoWorkers.runtime()?);
+    let (server, runtime) = (Server::start(&[])?, Threads::TwoWorkers.runtime()?);
     runtime.block_on(server.execute(SCHEMA))?;
     let measure = |rate| {
         report::heading(format_args!("Faults: {rate} calls/s"));

@@ -34,8 +34,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start() -> Result<Self> {
-        let url = script(&["start"])?.trim().to_owned();
+    /// Each of `settings` is a `NAME=VALUE` for the server.
+    pub fn start(settings: &[&str]) -> Result<Self> {
+        let url = script(&[&["start"], settings].concat())?.trim().to_owned();
         Ok(Self { url })
     }
 

@@ -1,0 +1,29 @@
+//! `#[write_collapser]` beside a hand-written group-commit worker and batch-aint-one.
+
+mod contenders;
+mod cpu;
+mod postgres;
+
+use anyhow::Result;
+use collapse_benches::options::Options;
+use collapse_runtime::Settings;
+
+use self::contenders::Way;
+use crate::catalog::database::POOL_SIZE;
+
+pub fn run(options: &Options) -> Result<()> {
+    Settings::new().apply_as_defaults()?;
+    let batches_at_once = POOL_SIZE as usize;
+    let mut ways = vec![
+        Way::Direct,
+        Way::Attribute,
+        Way::Worker { yields: false },
+        Way::Worker { yields: true },
+        Way::Immediate { batches_at_once: 1 },
+        Way::Immediate { batches_at_once },
+        Way::Balanced { batches_at_once },
+    ];
+    ways.retain(|way| options.includes(way.contender()));
+    cpu::run(&ways, options)?;
+    postgres::run(&ways, options)
+}
