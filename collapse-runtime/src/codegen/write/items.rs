@@ -8,7 +8,7 @@ use crate::codegen::{Decoy, Unmet};
     note = "use `Arc` in place of `Rc`, and a `Mutex` or an atomic in place of a `RefCell` or a `Cell`"
 )]
 pub trait MovedItem {
-    /// A tuple of one: a [`Movable`].
+    /// A tuple of one: a `Movable`.
     type Checked;
 
     fn check(&self) -> Self::Checked;
