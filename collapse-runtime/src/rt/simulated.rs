@@ -28,7 +28,9 @@ pub(crate) fn advance(duration: Duration) {
     let mut clock = CLOCK.lock();
     clock.now += duration;
     let now = clock.now;
-    let due: Vec<_> = clock.timers.extract_if(.., |(at, ..)| *at <= now).collect();
+    let timers = mem::take(&mut clock.timers).into_iter();
+    let due: Vec<_>;
+    (due, clock.timers) = timers.partition(|(at, ..)| *at <= now);
     due.iter()
         .for_each(|(_, fired, _)| fired.store(true, SeqCst));
     drop(clock);
@@ -88,6 +90,11 @@ impl Lookout {
 
 /// No model spawns a read's batch.
 pub(crate) struct Task;
+
+/// The engine drops a task to cancel it.
+impl Drop for Task {
+    fn drop(&mut self) {}
+}
 
 pub(crate) type RuntimeId = u8;
 
