@@ -21,8 +21,14 @@ impl Signups {
     }
 
     /// After: the same body. A duplicate fails its batch, which is halved until that address is
-    /// alone, and then the body gives its caller the database's own error.
-    #[write_collapser(batch = "insert_all", split_if = is_bad_row, on_error = |error| copy_of(error))]
+    /// alone, and then the body gives its caller the database's own error. Halves go one at a
+    /// time, so other batches may run meanwhile, on half of the pool.
+    #[write_collapser(
+        batch = "insert_all",
+        split_if = is_bad_row,
+        on_error = |error| copy_of(error),
+        max_concurrent_batches = 4
+    )]
     pub async fn halving(self: &Arc<Self>, email: &str) -> sqlx::Result<i64> {
         self.plain(email).await
     }

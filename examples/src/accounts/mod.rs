@@ -19,16 +19,19 @@ pub struct ForMany {
     pub postgres: &'static str,
 }
 
+/// Sorted on PostgreSQL, or two batches at once could each wait for an address that the other has.
 pub const INSERT_ALL: ForMany = ForMany {
     sqlite: "INSERT INTO accounts (email) SELECT value FROM json_each($1) RETURNING email, id",
-    postgres: "INSERT INTO accounts (email) SELECT unnest($1::text[]) RETURNING email, id",
+    postgres: "INSERT INTO accounts (email) SELECT unnest($1::text[]) ORDER BY 1
+        RETURNING email, id",
 };
 
+/// Sorted likewise, since another process may be running it too.
 pub const INSERT_FREE: ForMany = ForMany {
     // Without the `WHERE`, SQLite would take `ON` for the start of a join's condition.
     sqlite: "INSERT INTO accounts (email) SELECT value FROM json_each($1) WHERE true
         ON CONFLICT (email) DO NOTHING RETURNING email, id",
-    postgres: "INSERT INTO accounts (email) SELECT unnest($1::text[])
+    postgres: "INSERT INTO accounts (email) SELECT unnest($1::text[]) ORDER BY 1
         ON CONFLICT (email) DO NOTHING RETURNING email, id",
 };
 
