@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::{Context, Result, anyhow};
 use batch_aint_one::{Batcher, BatchingPolicy, Limits, Processor};
 use collapse_benches::contenders::Contender;
-use collapse_runtime::write_collapser;
+use collapse_runtime::{Settings, write_collapser};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::yield_now;
 
@@ -35,6 +35,8 @@ pub trait Store: Send + Sync + 'static {
 pub enum Way {
     Direct,
     Attribute,
+    /// With `max_concurrent_batches` as in the `signups` example.
+    AttributeFourAtOnce,
     /// tokio runs a woken worker next, so without a yield it may find only one call.
     Worker {
         yields: bool,
@@ -51,7 +53,7 @@ impl Way {
     pub fn contender(self) -> Contender {
         match self {
             Self::Direct => Contender::Direct,
-            Self::Attribute => Contender::Attribute,
+            Self::Attribute | Self::AttributeFourAtOnce => Contender::Attribute,
             Self::Worker { .. } => Contender::HandWritten,
             Self::Immediate { .. } | Self::Balanced { .. } => Contender::BatchAintOne,
         }
@@ -64,6 +66,7 @@ impl fmt::Display for Way {
             Self::Direct | Self::Attribute | Self::Worker { yields: false } => {
                 write!(f, "{}", self.contender())
             }
+            Self::AttributeFourAtOnce => write!(f, "{}, 4 at once", self.contender()),
             Self::Worker { yields: true } => write!(f, "{}, one yield", self.contender()),
             Self::Immediate { batches_at_once } => {
                 write!(f, "batch-aint-one, `Immediate`, {batches_at_once} at once")
@@ -125,11 +128,14 @@ type Call<S> = (<S as Store>::Item, oneshot::Sender<<S as Store>::Id>);
 
 impl<S: Store> Writer<S> {
     /// Call this inside the runtime, since some contenders spawn a task.
-    pub fn start(way: Way, store: &Arc<Counted<S>>) -> Self {
+    pub fn start(way: Way, store: &Arc<Counted<S>>) -> Result<Self> {
+        let mut settings = Settings::new();
+        settings.max_concurrent_batches = (way == Way::AttributeFourAtOnce).then_some(4);
+        settings.apply_as_defaults()?;
         let store = Arc::clone(store);
-        match way {
+        Ok(match way {
             Way::Direct => Self::Direct(store),
-            Way::Attribute => Self::Attribute(store),
+            Way::Attribute | Way::AttributeFourAtOnce => Self::Attribute(store),
             Way::Worker { yields } => {
                 let (sender, queue) = mpsc::unbounded_channel();
                 tokio::spawn(work(store, queue, yields));
@@ -142,7 +148,7 @@ impl<S: Store> Writer<S> {
                 let policy = BatchingPolicy::Balanced { min_size_hint: 100 };
                 Self::batch_aint_one(store, policy, batches_at_once)
             }
-        }
+        })
     }
 
     fn batch_aint_one(store: Arc<Counted<S>>, policy: BatchingPolicy, at_once: usize) -> Self {

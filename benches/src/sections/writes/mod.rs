@@ -6,17 +6,16 @@ mod postgres;
 
 use anyhow::Result;
 use collapse_benches::options::Options;
-use collapse_runtime::Settings;
 
 use self::contenders::Way;
 use crate::catalog::database::POOL_SIZE;
 
 pub fn run(options: &Options) -> Result<()> {
-    Settings::new().apply_as_defaults()?;
     let batches_at_once = POOL_SIZE as usize;
     let mut ways = vec![
         Way::Direct,
         Way::Attribute,
+        Way::AttributeFourAtOnce,
         Way::Worker { yields: false },
         Way::Worker { yields: true },
         Way::Immediate { batches_at_once: 1 },

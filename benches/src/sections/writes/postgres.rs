@@ -97,7 +97,7 @@ fn entries(ways: &[Way], has_duplicates: bool) -> impl Iterator<Item = Entry> {
     ways.iter().flat_map(move |&way| {
         let choices: &[bool] = match (way, has_duplicates) {
             (Way::Direct, _) | (_, false) => &[false],
-            (Way::Attribute, true) => &[false, true],
+            (Way::Attribute | Way::AttributeFourAtOnce, true) => &[false, true],
             (_, true) => &[true],
         };
         choices.iter().map(move |&skips_duplicates| Entry {
@@ -151,7 +151,7 @@ pub fn run(ways: &[Way], options: &Options) -> Result<()> {
 
 async fn measure(way: Way, table: Table, rush: Rush) -> Result<Run> {
     let (accounts, store) = (table.accounts.clone(), Counted::new(table));
-    let writer = Arc::new(Writer::start(way, &store));
+    let writer = Arc::new(Writer::start(way, &store)?);
     let sign_up = move |email| {
         let writer = Arc::clone(&writer);
         async move { writer.write(email).await }
@@ -195,10 +195,11 @@ fn print(all: &[Series<Entry, Run>], goal: Option<f64>) {
     report::fallbacks(all, |run| run.bodies);
 
     let mut targets = Targets::default();
-    if let (Some(goal), Some(attribute), Some(direct)) =
-        (goal, find(Way::Attribute), find(Way::Direct))
-    {
-        targets.at_least(goal, "Calls/s ÷ direct", &attribute.over(direct, speed));
+    for way in [Way::Attribute, Way::AttributeFourAtOnce] {
+        if let (Some(goal), Some(attribute), Some(direct)) = (goal, find(way), find(Way::Direct)) {
+            let what = format_args!("Calls/s ÷ direct: {way}");
+            targets.at_least(goal, what, &attribute.over(direct, speed));
+        }
     }
     targets.print();
 }
