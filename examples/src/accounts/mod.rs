@@ -92,6 +92,10 @@ impl Accounts {
 
     /// One statement, which writes every address or none. Gives their ids, in order.
     pub async fn insert_all(&self, emails: &[String]) -> sqlx::Result<Vec<i64>> {
+        // A lone call makes a batch of one, for which the plain statement is quicker.
+        if let [email] = emails {
+            return Ok(vec![self.insert(email).await?]);
+        }
         let ids = self.insert_many(&INSERT_ALL, emails).await?;
         Option::from_iter(ids).ok_or(sqlx::Error::RowNotFound)
     }
