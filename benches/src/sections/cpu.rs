@@ -66,8 +66,10 @@ pub fn run(args: &Args, options: &Options) -> Result<Results> {
             _ => measure::<Numbers>(&load, options),
         }?;
         print(&all);
-        if matches!(scenario, Scenario::Base | Scenario::ManyTasks) {
-            judge(&all);
+        match scenario {
+            Scenario::Base | Scenario::ManyTasks => judge(&all, &one_scope_goals(&all)),
+            Scenario::Partitions => judge(&all, &PARTITION_GOALS),
+            _ => {}
         }
         results.push((scenario, all));
     }
@@ -140,22 +142,32 @@ fn print(all: &[Series<Setup, Run>]) {
     report::fallbacks(all, |run| run.fallbacks);
 }
 
-fn judge(all: &[Series<Setup, Run>]) {
-    let Some(ours) = find(all, Contender::Attribute) else {
-        return;
-    };
+/// The most CPU that the attribute should use, as a share of a rival's, and a note on that rival.
+type Goal = (f64, Contender, &'static str);
+
+const PARTITION_GOALS: [Goal; 2] = [
+    (0.7, Contender::ScuffleBatching, ""),
+    (1.0, Contender::Dataloader, ""),
+];
+
+fn one_scope_goals(all: &[Series<Setup, Run>]) -> Vec<Goal> {
     let fastest_crate = all
         .iter()
         .filter(|series| series.entry.contender.is_crate_that_dedups())
-        .min_by(|a, b| a.of(cpu_ns).median().total_cmp(&b.of(cpu_ns).median()));
+        .min_by(|a, b| a.of(cpu_ns).median().total_cmp(&b.of(cpu_ns).median()))
+        .map(|it| (0.4, it.entry.contender, ", the fastest crate that dedups"));
+    let baselines = [
+        (0.8, Contender::HandWritten, ""),
+        (2.0, Contender::Floor, " (stretch)"),
+    ];
+    fastest_crate.into_iter().chain(baselines).collect()
+}
+
+fn judge(all: &[Series<Setup, Run>], goals: &[Goal]) {
     let mut targets = Targets::default();
-    for (limit, rival, note) in [
-        (0.4, fastest_crate, ", the fastest crate that dedups"),
-        (1.0, find(all, Contender::HandWritten), ""),
-        (2.0, find(all, Contender::Floor), " (stretch)"),
-    ] {
-        if let Some(rival) = rival {
-            let what = format!("CPU ÷ {}{note}", rival.entry.contender);
+    for &(limit, contender, note) in goals {
+        if let Some((ours, rival)) = find(all, Contender::Attribute).zip(find(all, contender)) {
+            let what = format!("CPU ÷ {contender}{note}");
             targets.at_most(limit, what, &ours.over(rival, cpu_ns));
         }
     }

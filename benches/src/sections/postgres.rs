@@ -39,7 +39,7 @@ enum Way {
     Direct,
     DirectWithAny,
     Attribute,
-    AttributeWithBranch,
+    AttributeWithMinimum,
     AsyncGraphql,
 }
 
@@ -48,14 +48,14 @@ impl Way {
         Self::Direct,
         Self::DirectWithAny,
         Self::Attribute,
-        Self::AttributeWithBranch,
+        Self::AttributeWithMinimum,
         Self::AsyncGraphql,
     ];
 
     fn contender(self) -> Contender {
         match self {
             Self::Direct | Self::DirectWithAny => Contender::Direct,
-            Self::Attribute | Self::AttributeWithBranch => Contender::Attribute,
+            Self::Attribute | Self::AttributeWithMinimum => Contender::Attribute,
             Self::AsyncGraphql => Contender::AsyncGraphql,
         }
     }
@@ -66,7 +66,7 @@ impl fmt::Display for Way {
         let variant = match self {
             Self::Direct => ", `= $1`",
             Self::DirectWithAny => ", `= ANY($1)`",
-            Self::AttributeWithBranch => ", one-key branch",
+            Self::AttributeWithMinimum => ", `min_batch_size = 2`",
             Self::Attribute | Self::AsyncGraphql => "",
         };
         write!(f, "{}{variant}", self.contender())
@@ -98,7 +98,7 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
         ));
         // The two forms of the query differ only where most batches have one key.
         let is_relevant =
-            |way| clients == 1 || !matches!(way, Way::DirectWithAny | Way::AttributeWithBranch);
+            |way| clients == 1 || !matches!(way, Way::DirectWithAny | Way::AttributeWithMinimum);
         let ways = Way::ALL
             .into_iter()
             .filter(|way| is_relevant(*way) && options.includes(way.contender()));
@@ -138,8 +138,12 @@ fn print(clients: usize, all: &[Series<Way, Run>]) {
     }
     match (clients, ratio(Way::Direct)) {
         (16, Some(ratio)) => targets.at_least(2.0, "Calls/s ÷ direct", &ratio),
-        (512, Some(ratio)) => targets.at_least(20.0, "Calls/s ÷ direct", &ratio),
+        (512, Some(ratio)) => targets.at_least(30.0, "Calls/s ÷ direct", &ratio),
         _ => {}
+    }
+    if let Some((ours, direct)) = find(Way::AttributeWithMinimum).zip(find(Way::Direct)) {
+        let what = "Calls/s ÷ direct, with `min_batch_size = 2`";
+        targets.at_least(0.95, what, &ours.over(direct, speed));
     }
     targets.print();
 }
@@ -152,7 +156,6 @@ async fn measure(
 ) -> Result<Run> {
     let catalog = Arc::new(Catalog {
         database: database.clone(),
-        has_one_key_branch: way == Way::AttributeWithBranch,
         queries: AtomicU64::new(0),
         fallbacks: AtomicU64::new(0),
     });
@@ -166,7 +169,8 @@ async fn measure(
             match way {
                 Way::Direct => Ok(catalog.one(id).await?),
                 Way::DirectWithAny => Ok(catalog.many(&[id]).await?.remove(&id)),
-                Way::Attribute | Way::AttributeWithBranch => Ok(catalog.collapsed(id).await?),
+                Way::Attribute => Ok(catalog.collapsed(id).await?),
+                Way::AttributeWithMinimum => Ok(catalog.collapsed_from_two(id).await?),
                 Way::AsyncGraphql => loader.load_one(id).await,
             }
         }
@@ -180,7 +184,6 @@ async fn measure(
 
 struct Catalog {
     database: Database,
-    has_one_key_branch: bool,
     queries: AtomicU64,
     fallbacks: AtomicU64,
 }
@@ -192,14 +195,6 @@ impl Catalog {
     }
 
     async fn many(&self, ids: &[i64]) -> sqlx::Result<HashMap<i64, Product>> {
-        if let (true, &[id]) = (self.has_one_key_branch, ids) {
-            return Ok(self
-                .one(id)
-                .await?
-                .map(|product| (id, product))
-                .into_iter()
-                .collect());
-        }
         self.queries.fetch_add(1, Relaxed);
         self.database.products(ids).await
     }
@@ -207,6 +202,11 @@ impl Catalog {
     #[request_collapser(batch = "many")]
     async fn collapsed(&self, id: i64) -> sqlx::Result<Option<Product>> {
         self.fallbacks.fetch_add(1, Relaxed);
+        self.one(id).await
+    }
+
+    #[request_collapser(batch = "many", min_batch_size = 2)]
+    async fn collapsed_from_two(&self, id: i64) -> sqlx::Result<Option<Product>> {
         self.one(id).await
     }
 }

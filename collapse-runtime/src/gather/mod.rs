@@ -7,6 +7,9 @@ use crate::config::Limits;
 /// How long a batch that is due may keep yielding while callers keep joining.
 pub(crate) const MAX_YIELDING: Duration = Duration::from_millis(1);
 
+/// A runtime with this many tasks queued is about a millisecond behind, or more.
+const MANY_TASKS: usize = 1024;
+
 /// Whether a batch of this many keys and this weight must leave now.
 #[inline]
 pub(crate) fn is_full(limits: &Limits, keys: usize, weight: usize) -> bool {
@@ -34,6 +37,8 @@ pub(crate) struct Load {
     pub(crate) unqueued_time: Option<Duration>,
     /// Callers queue to run the body, so each batch more takes a connection from them.
     pub(crate) is_crowded: bool,
+    /// The tasks that wait in the runtime's global queue.
+    pub(crate) queued_tasks: usize,
 }
 
 impl Load {
@@ -41,7 +46,9 @@ impl Load {
     pub(crate) fn period(&self, limits: &Limits) -> Duration {
         match (limits.window, self.in_flight) {
             (Some(window), _) => window,
-            (None, 0) => Duration::ZERO,
+            (None, 0) if self.queued_tasks < MANY_TASKS => Duration::ZERO,
+            // A yield does not wait for those tasks, and some of them are about to call too.
+            (None, 0) => Duration::from_millis(1).min(limits.max_wait / 4),
             _ if self.is_crowded => self.longest_period(limits.max_wait),
             // Doubling keeps the number in flight logarithmic in the backend's latency.
             (None, in_flight) => Duration::from_millis(1 << (in_flight - 1).min(40))
@@ -82,7 +89,7 @@ mod tests {
             in_flight,
             batch_time: batch_ms.map(Duration::from_millis),
             unqueued_time: batch_ms.map(Duration::from_millis),
-            is_crowded: false,
+            ..Load::default()
         };
         let limits = LiveSettings::new(&Settings::new()).limits();
         load.period(&limits).as_millis()

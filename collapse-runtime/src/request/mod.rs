@@ -48,9 +48,9 @@ use self::cache::Cache;
 pub(crate) use self::cache::{CacheMiss, CacheReads, Lookup, look_up};
 #[cfg(feature = "tower")]
 pub use self::layer::{RequestScopeLayer, RequestScopeService};
-use crate::Scope;
 use crate::rt::Mutex;
 use crate::rt::reentry::is_inside_a_batch;
+use crate::scope::Scope;
 
 tokio::task_local! {
     static CURRENT: Option<Arc<Request>>;

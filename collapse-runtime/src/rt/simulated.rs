@@ -128,8 +128,8 @@ impl Runtime {
         schedule(Box::pin(future));
     }
 
-    pub(crate) fn has_backlog(&self) -> bool {
-        false
+    pub(crate) fn queued_tasks(&self) -> usize {
+        0
     }
 }
 

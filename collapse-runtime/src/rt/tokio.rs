@@ -75,9 +75,9 @@ impl Runtime {
         }));
     }
 
-    /// Whether tasks wait in the global queue, which those on a worker's own queue overtake.
-    pub(crate) fn has_backlog(&self) -> bool {
-        self.0.metrics().global_queue_depth() > 0
+    /// How many tasks wait in the global queue, which those on a worker's own queue overtake.
+    pub(crate) fn queued_tasks(&self) -> usize {
+        self.0.metrics().global_queue_depth()
     }
 }
 

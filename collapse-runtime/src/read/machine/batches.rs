@@ -87,6 +87,10 @@ impl Machine {
         None
     }
 
+    pub(crate) fn set_queued_tasks(&mut self, queued_tasks: usize) {
+        self.load.queued_tasks = queued_tasks;
+    }
+
     /// A caller must join it before any other event.
     pub(crate) fn open(
         &mut self,

@@ -9,7 +9,7 @@ use crate::observe::Cause;
 pub(super) enum Phase {
     /// Waits for its period to pass.
     Gathering,
-    /// Should leave, and `nominee` has been asked to start it. Any caller that is polled may.
+    /// Should leave, and `nominee` has been asked to start it. Once it is to leave at once, any caller may.
     Due {
         since: Instant,
         nominee: CallerId,

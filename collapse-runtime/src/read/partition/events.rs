@@ -133,7 +133,7 @@ impl Batch {
             .runtime
             .clone()
             .after_ready_tasks(move || {
-                let has_backlog = self.partition.key.runtime.has_backlog();
+                let has_backlog = self.partition.key.runtime.queued_tasks() > 0;
                 self.tell(|machine, id, now, effects| {
                     machine.judge(id, suspicion, has_backlog, now, effects)
                 });

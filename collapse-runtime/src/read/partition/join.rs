@@ -108,6 +108,9 @@ impl Partition {
                 self.function.settings.limits(),
                 self.function.take_size_hint(),
             );
+            ledger
+                .machine
+                .set_queued_tasks(self.key.runtime.queued_tasks());
             let id = ledger.machine.open(limits, admission, capacity, now);
             ledger.open(Batch::new(Arc::clone(self), id), key, capacity);
             id

@@ -230,6 +230,12 @@ impl Batch {
             Phase::Unbatched { .. } => Step::RunBody {
                 has_company: self.callers.has_company(caller),
             },
+            // Only the nominee knows that the others have had a turn since it counted them.
+            Phase::Due {
+                nominee,
+                gathered: Some(_),
+                ..
+            } if nominee != caller => Step::Wait,
             Phase::Due {
                 since,
                 gathered: Some(gathered),
