@@ -21,10 +21,12 @@ use super::shared_run::SharedRuns;
 use crate::limit::{Lesson, Slot};
 use crate::rt::{Alarm, Task};
 
+/// In this order, so that what every call writes lies beside the lock.
+#[repr(C)]
 pub(super) struct Ledger<P> {
-    pub(super) machine: Machine,
     /// The keys of the machine's open batch.
     open_keys: Option<KeySet>,
+    pub(super) machine: Machine,
     listed_keys: ListedKeys,
     /// By the machine's ids.
     entries: SmallVec<[Option<Entry<P>>; 1]>,
@@ -74,11 +76,6 @@ impl<P> Agenda<P> {
     pub(super) fn new() -> Self {
         let (chores, news) = (SmallVec::new(), SmallVec::new());
         Self { chores, news }
-    }
-
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.chores.is_empty() && self.news.is_empty()
     }
 }
 
@@ -138,7 +135,7 @@ impl<P> Ledger<P> {
         caller: CallerId,
         waker: Option<Waker>,
     ) -> Option<Waker> {
-        set_waker(&mut self.entry(id).wakers, caller, waker)
+        self.entry(id).set_waker(caller, waker)
     }
 
     /// `reply` is taken if one of the effects ends its batch with it.
@@ -268,10 +265,23 @@ impl<P> Ledger<P> {
 }
 
 impl<P> Entry<P> {
+    /// Gives back the caller's old waker.
+    #[inline]
+    pub(super) fn set_waker(&mut self, caller: CallerId, waker: Option<Waker>) -> Option<Waker> {
+        if caller as usize == self.wakers.len() {
+            self.wakers.push(waker);
+            return None;
+        }
+        if caller as usize > self.wakers.len() {
+            self.wakers.resize(caller as usize + 1, None);
+        }
+        mem::replace(&mut self.wakers[caller as usize], waker)
+    }
+
     fn wake_all(&mut self, order: WakeOrder, mut wake: impl FnMut(Waker)) {
         match order {
             WakeOrder::OldestAfter(first) => {
-                let first = first.and_then(|first| set_waker(&mut self.wakers, first, None));
+                let first = first.and_then(|first| self.set_waker(first, None));
                 let rest = self.wakers.iter_mut().filter_map(Option::take);
                 first.into_iter().chain(rest).for_each(&mut wake);
             }
@@ -281,22 +291,6 @@ impl<P> Entry<P> {
                 .rev()
                 .filter_map(Option::take)
                 .for_each(wake),
-        }
-    }
-}
-
-#[inline]
-fn set_waker(
-    wakers: &mut Vec<Option<Waker>>,
-    caller: CallerId,
-    waker: Option<Waker>,
-) -> Option<Waker> {
-    match wakers.get_mut(caller as usize) {
-        Some(old) => mem::replace(old, waker),
-        None => {
-            wakers.resize(caller as usize, None);
-            wakers.push(waker);
-            None
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::batch::End;
-use super::ledger::Agenda;
 use super::machine::{Arrival, CallerId, KeyIndex};
 use super::partition::{Batch, Function, Newcomer, Partition};
 use super::recent;
@@ -26,7 +25,7 @@ impl Seat {
     ) -> (Self, Arrival) {
         let serves = |batch: &Arc<Batch>| batch.partition.serves(function, runtime, scope);
         let mut recent = recent::batch().filter(serves);
-        let mut agenda = Agenda::new();
+        let mut agenda = None;
         let joined = loop {
             let found;
             let partition = match &recent {
@@ -56,8 +55,8 @@ impl Seat {
             caller: joined.caller,
             key: joined.key,
         };
-        if !agenda.is_empty() {
-            seat.batch.partition.carry_out(&mut agenda);
+        if let Some(agenda) = &mut agenda {
+            seat.batch.partition.carry_out(agenda);
         }
         seat.batch.span.link_caller(function.name());
         // It may hold the last of an ended batch's values, and a panic at the return leaks `seat`.
@@ -78,11 +77,18 @@ impl Seat {
             self.batch = Arc::clone(&halves[usize::from(half)]);
         }
     }
+
+    #[cold]
+    fn leave(&mut self) {
+        while !self.has_ended() && !self.batch.leave(self.caller) {}
+    }
 }
 
 impl Drop for Seat {
     #[inline]
     fn drop(&mut self) {
-        while !self.has_ended() && !self.batch.leave(self.caller) {}
+        if !matches!(self.batch.end.get(), Some(End::Answered(..))) {
+            self.leave();
+        }
     }
 }

@@ -16,12 +16,14 @@ use crate::gather::Load;
 use crate::limit::{Admission, Answer, Conditions, Lesson, Need};
 use crate::observe::Cause;
 
+/// Every call writes to the first field, and to no other.
+#[repr(C)]
 pub(crate) struct Machine {
+    /// The callers of all its batches.
+    waiting: usize,
     /// The one batch that takes new keys.
     open: Option<BatchId>,
     batches: Slab<Batch>,
-    /// The callers of all these batches.
-    waiting: usize,
     /// What `waiting` was just after a batch last ended.
     backlog: usize,
     /// How many batches are on their way to the backend or there. The open one counts too, unless it

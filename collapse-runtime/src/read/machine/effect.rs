@@ -128,6 +128,7 @@ pub(crate) enum Ending {
 
 /// What a batch adds to its function's stats when it ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C)] // The counts that every call writes stay first.
 pub(crate) struct Tally {
     pub(crate) calls: u64,
     pub(crate) merged: u64,

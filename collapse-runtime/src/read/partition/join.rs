@@ -29,13 +29,13 @@ pub(in crate::read) struct Joined {
 }
 
 impl Partition {
-    /// `None` if the partition has retired. The caller sees to `agenda`.
+    /// `None` if the partition has retired. The caller sees to `agenda`, which most calls leave empty.
     #[inline]
     pub(in crate::read) fn join(
         self: &Arc<Self>,
         newcomer: &mut Newcomer<'_>,
         held: Option<&Arc<Batch>>,
-        agenda: &mut Agenda<Self>,
+        agenda: &mut Option<Agenda<Self>>,
     ) -> Option<Joined> {
         let ledger = &mut *self.ledger.lock();
         if ledger.is_retired {
@@ -49,6 +49,7 @@ impl Partition {
                 let weight = known.map_or(newcomer.weight, |_| 0);
                 let id = ledger.machine.attended_batch(weight).unwrap_or_else(|| {
                     let now = *now.insert(rt::now());
+                    let agenda = agenda.get_or_insert_with(Agenda::new);
                     self.choose_batch(ledger, newcomer.key, weight, &mut known, now, agenda)
                 });
                 match known {
@@ -63,15 +64,15 @@ impl Partition {
         };
         let (caller, needs_greeting) = ledger.machine.join(id, key, weight);
         let arrival = match needs_greeting {
-            true => Self::greet(ledger, id, caller, now.unwrap_or_else(rt::now), agenda),
+            true => {
+                let agenda = agenda.get_or_insert_with(Agenda::new);
+                Self::greet(ledger, id, caller, now.unwrap_or_else(rt::now), agenda)
+            }
             false => Arrival::Wait,
         };
-        ledger.set_waker(
-            id,
-            caller,
-            newcomer.waker.take_if(|_| arrival == Arrival::Wait),
-        );
-        let batch = &ledger.entry(id).batch;
+        let entry = ledger.entry(id);
+        entry.set_waker(caller, newcomer.waker.take_if(|_| arrival == Arrival::Wait));
+        let batch = &entry.batch;
         let is_held = held.is_some_and(|held| Arc::ptr_eq(held, batch));
         Some(Joined {
             batch: (!is_held).then(|| Arc::clone(batch)),

@@ -37,12 +37,14 @@ pub(super) struct Moment<'a> {
     pub(super) effects: &'a mut Effects,
 }
 
+/// In this order, so that what every call writes lies together, at the start.
+#[repr(C)]
 pub(super) struct Batch {
+    weight: usize,
     pub(super) callers: Callers,
     pub(super) tally: Tally,
     /// The settings in force when it opened.
     pub(super) limits: Limits,
-    weight: usize,
     phase: Phase,
     wait: Wait,
     id: BatchId,
