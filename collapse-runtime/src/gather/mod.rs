@@ -7,8 +7,11 @@ use crate::config::Limits;
 /// How long a batch that is due may keep yielding while callers keep joining.
 pub(crate) const MAX_YIELDING: Duration = Duration::from_millis(1);
 
-/// A runtime with this many tasks queued is about a millisecond behind, or more.
+/// A runtime with this many tasks in its global queue is milliseconds behind.
 const MANY_TASKS: usize = 1024;
+
+/// A low guess at what a queued task takes, so that waiting for the queue adds less than it has.
+const TASK_TIME: Duration = Duration::from_micros(4);
 
 /// Whether a batch of this many keys and this weight must leave now.
 #[inline]
@@ -48,7 +51,9 @@ impl Load {
             (Some(window), _) => window,
             (None, 0) if self.queued_tasks < MANY_TASKS => Duration::ZERO,
             // A yield does not wait for those tasks, and some of them are about to call too.
-            (None, 0) => Duration::from_millis(1).min(limits.max_wait / 4),
+            (None, 0) => {
+                (TASK_TIME * self.queued_tasks as u32).min(self.longest_period(limits.max_wait))
+            }
             _ if self.is_crowded => self.longest_period(limits.max_wait),
             // Doubling keeps the number in flight logarithmic in the backend's latency.
             (None, in_flight) => Duration::from_millis(1 << (in_flight - 1).min(40))
@@ -107,6 +112,19 @@ mod tests {
     fn the_longest_period_follows_the_time_that_batches_take() {
         let longest = [10, 420, 460, 600, 1200, 9000].map(|took| period_ms(20, Some(took)));
         assert_eq!(longest, [125, 60, 30, 125, 200, 375]);
+    }
+
+    #[test]
+    fn a_runtime_that_is_far_behind_gathers_for_longer() {
+        let limits = LiveSettings::new(&Settings::new()).limits();
+        let periods = [1000, 2000, 1_000_000].map(|queued_tasks| {
+            let load = Load {
+                queued_tasks,
+                ..Load::default()
+            };
+            load.period(&limits).as_millis()
+        });
+        assert_eq!(periods, [0, 8, 125]);
     }
 
     #[test]

@@ -65,7 +65,7 @@ async fn each_step_is_one_batch_for_each_bufferful() {
 
 #[tokio::test(start_paused = true)]
 async fn the_children_of_all_parents_share_a_batch() {
-    for (parents, children) in [(5, 5), (40, 5), (35, 12)] {
+    for (parents, children) in [(5, 5), (40, 5), (35, 12), (5, 40), (12, 35)] {
         let backend = &Backend::healthy();
         let families = (0..parents).map(|parent| async move {
             backend.call(get, parent).await;
