@@ -139,7 +139,19 @@ impl<P> Ledger<P> {
     }
 
     /// `reply` is taken if one of the effects ends its batch with it.
+    #[inline]
     pub(super) fn apply(
+        &mut self,
+        effects: &mut Effects,
+        reply: &mut Option<Outcome>,
+        agenda: &mut Agenda<P>,
+    ) {
+        if !effects.is_empty() {
+            self.apply_each(effects, reply, agenda);
+        }
+    }
+
+    fn apply_each(
         &mut self,
         effects: &mut Effects,
         reply: &mut Option<Outcome>,

@@ -263,7 +263,8 @@ impl Machine {
         effects: &mut Effects,
     ) {
         let batch = &mut self.batches[id];
-        if let Some(took) = batch.running_for(now) {
+        let took = batch.running_for(now);
+        if let Some(took) = took {
             self.load.note_batch_time(took);
             self.cost.note(batch.callers.demand.wanted_keys(), took);
         }
@@ -277,7 +278,7 @@ impl Machine {
                     .sent
                     .as_ref()
                     .map_or(batch.callers.len(), |sent| sent.keys),
-                took: batch.running_for(now).unwrap_or_default(),
+                took: took.unwrap_or_default(),
                 late_by: batch.late_by(now),
             }),
         }));
@@ -412,8 +413,9 @@ impl Machine {
     fn seal(&mut self, id: BatchId, effects: &mut Effects) {
         if self.open.take_if(|open| *open == id).is_some() {
             effects.push(Effect::Seal(id));
-            let is_listed = self.shares_in_flight && self.batches[id].takes_callers(true);
-            effects.extend(is_listed.then_some(Effect::List(id)));
+            if self.shares_in_flight && self.batches[id].takes_callers(true) {
+                effects.push(Effect::List(id));
+            }
         }
     }
 
@@ -426,10 +428,12 @@ impl Machine {
 
     fn set_alarm(&self, id: BatchId, now: Instant, effects: &mut Effects) {
         let at = self.moment(now, effects);
-        let alarm = self.batches[id].next_alarm(self.open == Some(id), &at);
-        effects.extend(alarm.map(|alarm| Effect::SetAlarm(id, alarm)));
+        if let Some(alarm) = self.batches[id].next_alarm(self.open == Some(id), &at) {
+            effects.push(Effect::SetAlarm(id, alarm));
+        }
     }
 
+    #[inline]
     fn moment<'a>(&self, now: Instant, effects: &'a mut Effects) -> Moment<'a> {
         let load = Load {
             in_flight: self.in_flight.saturating_sub(1),

@@ -11,7 +11,6 @@ use std::time::Instant;
 use super::{Batch, Event, Partition};
 use crate::limit::{Need, Slot};
 use crate::read::batch::Outcome;
-use crate::read::ledger::Chore;
 use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
 use crate::rt::{Task, Timer};
 
@@ -185,7 +184,7 @@ impl Batch {
             if kept.is_some() {
                 event.ledger.set_waker(self.id, caller, kept);
             }
-            event.agenda.chores.extend(discarded.map(Chore::Discard));
+            event.discard(discarded);
             step
         });
         step.unwrap_or(Step::Collect)
@@ -218,7 +217,7 @@ impl Batch {
 
     fn forget_waker(&self, caller: CallerId, event: &mut Event<'_>) {
         let waker = event.ledger.set_waker(self.id, caller, None);
-        event.agenda.chores.extend(waker.map(Chore::Discard));
+        event.discard(waker);
     }
 
     fn relay(self: &Arc<Self>, event: Signal) -> Waker {

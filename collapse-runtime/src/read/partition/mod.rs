@@ -60,6 +60,13 @@ struct Event<'a> {
 }
 
 impl Event<'_> {
+    /// Dropping a waker may run foreign code, so it waits for the unlocking.
+    fn discard(&mut self, waker: Option<Waker>) {
+        if let Some(waker) = waker {
+            self.agenda.chores.push(Chore::Discard(waker));
+        }
+    }
+
     fn apply_effects(&mut self) {
         self.ledger
             .apply(&mut self.effects, self.reply, self.agenda);
@@ -137,7 +144,17 @@ impl Partition {
         decision
     }
 
+    #[inline]
     pub(super) fn carry_out(&self, agenda: &mut Agenda<Self>) {
+        if !agenda.chores.is_empty() {
+            self.do_chores(agenda);
+        }
+        if !agenda.news.is_empty() {
+            self.spread_news(agenda);
+        }
+    }
+
+    fn do_chores(&self, agenda: &mut Agenda<Self>) {
         for chore in agenda.chores.drain(..) {
             match chore {
                 Chore::Wake(waker) => waker.wake(),
@@ -164,6 +181,9 @@ impl Partition {
                 Chore::Retire => self.function.partitions.remove(self),
             }
         }
+    }
+
+    fn spread_news(&self, agenda: &mut Agenda<Self>) {
         let telemetry = &self.function.telemetry;
         for news in agenda.news.drain(..) {
             match news {
