@@ -8,6 +8,8 @@ use tokio::runtime::{Builder, Runtime};
 pub enum Threads {
     One,
     TwoWorkers,
+    /// More than the machine may have cores, so that a thread can be preempted while it holds a lock.
+    Workers(usize),
 }
 
 impl Threads {
@@ -15,8 +17,9 @@ impl Threads {
     pub fn runtime(self) -> io::Result<Runtime> {
         match self {
             Self::One => Builder::new_current_thread().enable_all().build(),
-            Self::TwoWorkers => Builder::new_multi_thread()
-                .worker_threads(2)
+            Self::TwoWorkers => Self::Workers(2).runtime(),
+            Self::Workers(count) => Builder::new_multi_thread()
+                .worker_threads(count)
                 .enable_all()
                 .build(),
         }

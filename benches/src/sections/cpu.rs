@@ -24,6 +24,9 @@ pub struct Args {
     /// Measured calls in each run.
     #[arg(long, default_value = "524288")]
     calls: NonZeroUsize,
+    /// The runtime's worker threads, in every scenario but `one-thread`.
+    #[arg(long, default_value = "2")]
+    workers: NonZeroUsize,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -59,7 +62,7 @@ pub fn run(args: &Args, options: &Options) -> Result<Results> {
     let mut results = Vec::new();
     for &scenario in scenarios {
         report::heading(format_args!("CPU per call: {scenario}"));
-        let load = load(scenario, args.calls.get())?;
+        let load = load(scenario, args.calls.get(), args.workers.get())?;
         let all = match scenario {
             Scenario::Strings => measure::<Profiles>(&load, options),
             Scenario::Partitions => measure::<Tenants>(&load, options),
@@ -76,14 +79,14 @@ pub fn run(args: &Args, options: &Options) -> Result<Results> {
     Ok(results)
 }
 
-fn load(scenario: Scenario, calls: usize) -> Result<ClosedLoop> {
+fn load(scenario: Scenario, calls: usize, workers: usize) -> Result<ClosedLoop> {
     let tasks = match scenario {
         Scenario::ManyTasks | Scenario::Partitions => 16_384,
         _ => 1024,
     };
     let threads = match scenario {
         Scenario::OneThread => Threads::One,
-        _ => Threads::TwoWorkers,
+        _ => Threads::Workers(workers),
     };
     let calls = calls + tasks * WARM_UP_CALLS;
     let ids = if scenario == Scenario::Zipf {

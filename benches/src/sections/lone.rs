@@ -78,7 +78,7 @@ pub fn run(options: &Options) -> Result<()> {
         let added = ours.minus(direct, |run| run.back_to_back.p50_us);
         targets.at_most(10.0, "µs added back to back, p50", &added);
         let added = ours.minus(direct, |run| run.idle.p50_us);
-        targets.at_most(10.0, "µs added after a pause, p50", &added);
+        targets.at_most(5.0, "µs added after a pause, p50", &added);
     }
     targets.print();
     Ok(())
