@@ -41,6 +41,8 @@ pub(crate) enum Lesson {
     Hung {
         calls: usize,
     },
+    /// It was a probe, and its callers left before it showed anything.
+    ProbeLost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,6 +149,7 @@ impl Health {
                 self.late_calls = self.late_calls.saturating_add(calls);
                 self.other_calls = others;
             }
+            Lesson::ProbeLost => {}
             // Where bodies take about as long as the wait, a healthy batch may take longer.
             Lesson::Outrun { .. } if self.bodies.quickest() >= Some(max_wait * 9 / 10) => {}
             Lesson::Outrun { calls } | Lesson::Failed { calls } => {
@@ -364,6 +367,17 @@ mod tests {
         assert_eq!(while_it_runs, Admission::Withhold);
         health.learn(answered(1, 1, None), true, WAIT, now);
         assert_eq!(health.admit(WAIT, now), Admission::Send);
+    }
+
+    #[test]
+    fn a_lost_probe_is_soon_followed_by_another() {
+        let (mut health, start) = (Health::default(), Instant::now());
+        (0..8).for_each(|_| health.learn(Lesson::Failed { calls: 4 }, true, WAIT, start));
+        health.review(true, WAIT, start);
+        assert_ne!(health.admit(WAIT, start + ms(50)), Admission::Withhold);
+        assert_eq!(health.admit(WAIT, start + ms(100)), Admission::Withhold);
+        health.learn(Lesson::ProbeLost, true, WAIT, start + ms(100));
+        assert_ne!(health.admit(WAIT, start + ms(100)), Admission::Withhold);
     }
 
     #[test]

@@ -198,6 +198,8 @@ impl Machine {
         if is_last && batch.was_started() && batch.late_by(now).is_some() {
             let calls = batch.tally.calls as usize;
             effects.push(Effect::Learn(Lesson::Outrun { calls }));
+        } else if is_last && batch.is_probing() {
+            effects.push(Effect::Learn(Lesson::ProbeLost));
         }
         self.change(id, now, effects, |batch, at| {
             batch.callers.remove(caller);

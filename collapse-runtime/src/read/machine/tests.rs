@@ -364,6 +364,17 @@ fn whoever_joins_a_withheld_batch_asks_for_a_slot_even_if_it_is_due() {
 }
 
 #[test]
+fn a_probe_whose_caller_leaves_is_reported_as_lost() {
+    let mut driver = Driver::new(Settings::new());
+    let grace = Duration::ZERO;
+    driver.admission = Admission::Probe { grace };
+    driver.call();
+    assert_eq!(driver.poll(0, 0), Step::Start(1, None));
+    driver.leave(0, 0);
+    driver.expect(Effect::Learn(Lesson::ProbeLost));
+}
+
+#[test]
 fn batches_stay_small_where_each_key_takes_as_long_as_a_query() {
     for (ms_for_ten, most_keys) in [(100, 12), (12, 500)] {
         let mut driver = Driver::running(1);

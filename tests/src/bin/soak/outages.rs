@@ -19,6 +19,8 @@ use crate::time_limit;
 const ROUNDS: usize = 4;
 /// How long each fault lasts, and the calm after it.
 const SPELL: Duration = Duration::from_secs(2);
+/// The longest that recovery may take, by `docs/guarantees.md`.
+const RECOVERY: Duration = Duration::from_secs(10);
 
 /// What every batch does.
 #[derive(Clone, Copy, Debug)]
@@ -85,10 +87,15 @@ fn inflict(fault: Fault) -> Result<()> {
         is_taken,
         "{fault:?}: batches did not {path}\n{before}\n{after}"
     );
-    ensure!(
-        after.suspended_scopes == 0,
-        "{fault:?}: batching did not resume\n{after}"
-    );
+    let (mut calm, mut latest) = (SPELL, after);
+    while latest.suspended_scopes > 0 {
+        ensure!(
+            calm < RECOVERY,
+            "{fault:?}: batching did not resume\n{latest}"
+        );
+        (calm, latest) = (calm + SPELL, spell(None)?);
+    }
+    println!("  {fault:?}: batching again within {calm:?}");
     Ok(())
 }
 

@@ -53,6 +53,7 @@ pub(super) struct Batch {
     next_send: NextSend,
     lost_runners: u8,
     hangs: u8,
+    is_probe: bool,
 }
 
 impl Batch {
@@ -84,6 +85,7 @@ impl Batch {
             next_send: NextSend::First,
             lost_runners: 0,
             hangs: 0,
+            is_probe: matches!(admission, Admission::Probe { .. }),
         }
     }
 
@@ -131,6 +133,11 @@ impl Batch {
 
     pub(super) fn is_withheld(&self) -> bool {
         matches!(self.wait, Wait::Over(Cause::Suspended))
+    }
+
+    /// Whether it is a probe that has not failed, so that its scope still waits to hear of it.
+    pub(super) fn is_probing(&self) -> bool {
+        self.is_probe && !matches!(self.wait, Wait::Over(Cause::Error | Cause::Panic))
     }
 
     pub(super) fn is_released(&self) -> bool {
