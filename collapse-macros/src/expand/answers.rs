@@ -50,9 +50,9 @@ impl Plan<'_> {
         } else if options.positional.is_some() {
             code!(at=> __collapse::PositionalAnswers::add_to(&mut answers, rows);)
         } else if let Some(index) = self.matched_index() {
-            code!(at=> __collapse::MapOfAnswers::add_matched(&mut answers, rows, |key| #index);)
+            code!(at=> __collapse::MapOfAnswers::add_matched(&mut answers, keys.how_returned(), rows, |key| #index);)
         } else {
-            code!(at=> __collapse::MapOfAnswers::add_to(&mut answers, rows);)
+            code!(at=> __collapse::MapOfAnswers::add_to(&mut answers, keys.how_returned(), rows);)
         }
     }
 

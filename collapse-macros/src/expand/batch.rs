@@ -31,7 +31,7 @@ impl Plan<'_> {
     fn fetch(&self) -> (Span, TokenStream) {
         let (at, call, keys) = match self.batch {
             Batch::Named(path) => {
-                let keys = code!(path.span()=> taken.settle().checked(&keys));
+                let keys = code!(path.span()=> (&taken).settle().checked(&keys));
                 (path.span(), self.call_by_name(path), keys)
             }
             Batch::Closure(closure) => {

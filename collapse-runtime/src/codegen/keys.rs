@@ -76,13 +76,23 @@ impl<K, A, How> Taken<K, A, How> {
     pub const NEW: Self = Self(PhantomData);
 }
 
-/// An inherent method is tried first, so a parameter such as `impl IntoIterator`, whose type the
+/// `(&taken).settle()` tries this first, so a parameter such as `impl IntoIterator`, whose type the
 /// call left open, becomes a `Vec`.
-impl<K, How: Default> Taken<K, Vec<K>, How> {
-    pub fn settle(&self) -> How {
-        How::default()
+impl<K> Taken<K, Vec<K>, AsStored> {
+    pub fn settle(&self) -> AsStored {
+        Passed
     }
 }
+
+/// Tried second. A key that is itself a reference, such as an alias of `&'static str`, could be
+/// passed either way, and the compiler would not choose.
+pub trait SliceOfKeys {
+    fn settle(&self) -> AsStored {
+        Passed
+    }
+}
+
+impl<K> SliceOfKeys for Taken<K, &[K], AsStored> {}
 
 pub trait Declared<How: Default> {
     fn settle(&self) -> How {
@@ -90,7 +100,7 @@ pub trait Declared<How: Default> {
     }
 }
 
-impl<K, A, How: Default> Declared<How> for Taken<K, A, How> {}
+impl<K, A, How: Default> Declared<How> for &Taken<K, A, How> {}
 
 /// Whether keys are passed as they are stored or by reference. It is unknown after a mistake.
 #[derive(Default)]
@@ -105,7 +115,7 @@ impl<const BY_REFERENCE: bool> Passed<BY_REFERENCE> {
     }
 }
 
-/// `How` keeps apart impls that would overlap if a key could be a reference.
+/// `How` keeps apart impls that overlap where a key is a reference.
 #[diagnostic::on_unimplemented(
     message = "the batch function takes `{Self}`, but the keys are of type `{K}`",
     label = "this must take `&[{K}]` or `Vec<{K}>` in place of the key",

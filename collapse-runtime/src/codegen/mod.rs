@@ -75,8 +75,9 @@ pub mod probes {
     pub use super::answers::WithoutClone as _;
     pub use super::arguments::Peel as _;
     pub use super::identity::{ByAddress as _, MaybeCloned as _, NotCloned as _};
-    pub use super::keys::Declared as _;
+    pub use super::keys::{Declared as _, SliceOfKeys as _};
     pub use super::output::{Bare as _, ByDebug as _, ByDisplay as _, ByTypeName as _};
+    pub use super::rows::OwnedKeys as _;
     pub use super::shape::{IsOption as _, IsPlain as _, IsResult as _, IsResultOfOption as _};
     pub use super::wait::Join as _;
     pub use super::write::{BareResults as _, JoinWrites as _};

@@ -2,10 +2,11 @@
 
 use std::borrow::Borrow;
 use std::hash::Hash;
+use std::marker::PhantomData;
 
 use super::answers::{Answers, Groups};
 use super::key_errors::{NoKeyFails, SomeKeysFail};
-use super::keys::{AsStored, Borrowed};
+use super::keys::{AsStored, Borrowed, Keys};
 
 /// What `row_key` or `group_by` gives. `How` keeps apart impls that would otherwise overlap.
 #[diagnostic::on_unimplemented(
@@ -108,10 +109,11 @@ pub trait MapOfAnswers<K, R, V, P, How> {
     /// `K`, or a borrowed form of it.
     type Key: ?Sized;
 
-    fn add_to(answers: &mut Answers<'_, K, R, V, P>, map: Self);
+    fn add_to(answers: &mut Answers<'_, K, R, V, P>, how: PhantomData<How>, map: Self);
     /// Under `match_by`, where generated code finds the index.
     fn add_matched(
         answers: &mut Answers<'_, K, R, V, P>,
+        how: PhantomData<How>,
         map: Self,
         index_of: impl Fn(&Self::Key) -> Option<usize>,
     );
@@ -127,7 +129,7 @@ where
 {
     type Key = Key::Key;
 
-    fn add_to(answers: &mut Answers<'_, K, R, V, P>, map: M) {
+    fn add_to(answers: &mut Answers<'_, K, R, V, P>, _: PhantomData<How>, map: M) {
         for (key, row) in map {
             let index = answers.index_of(key.key());
             Row::add_to(answers, index, row);
@@ -136,6 +138,7 @@ where
 
     fn add_matched(
         answers: &mut Answers<'_, K, R, V, P>,
+        _: PhantomData<How>,
         map: M,
         index_of: impl Fn(&Self::Key) -> Option<usize>,
     ) {
@@ -161,6 +164,40 @@ impl<K: Hash + Eq> KeyOfMap<K, AsStored> for K {
 }
 
 impl<K: Borrow<Q>, Q: Hash + Eq + ?Sized> KeyOfMap<K, Borrowed> for &Q {
+    type Key = Q;
+
+    fn key(&self) -> &Q {
+        self
+    }
+}
+
+/// Marks a key that is itself a reference. Both impls above fit such a key, and the compiler would
+/// not choose, so `keys.how_returned()` names this third way for it, and leaves `How` open otherwise.
+pub struct Static;
+
+impl<Q: ?Sized> Keys<&'static Q> {
+    pub fn how_returned(&self) -> PhantomData<Static> {
+        PhantomData
+    }
+}
+
+pub trait OwnedKeys {
+    fn how_returned<How>(&self) -> PhantomData<How> {
+        PhantomData
+    }
+}
+
+impl<K> OwnedKeys for Keys<K> {}
+
+impl<Q: Hash + Eq + ?Sized> KeyOfMap<&'static Q, Static> for &Q {
+    type Key = Q;
+
+    fn key(&self) -> &Q {
+        self
+    }
+}
+
+impl<Q: Hash + Eq + ?Sized> KeyOfMap<&'static Q, Static> for &&Q {
     type Key = Q;
 
     fn key(&self) -> &Q {

@@ -163,6 +163,35 @@ async fn a_key_that_holds_a_borrow_is_stored_owned() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_alias_of_a_static_reference_is_stored_as_it_is() {
+    type Tag = &'static str;
+
+    macro_rules! assert_works {
+        ($keys:ty => $row:ty, $to_row:expr $(, $($option:tt)*)?) => {{
+            #[request_collapser(batch = "many", context(db) $(, $($option)*)?)]
+            async fn one(db: &Db, tag: Tag) -> usize {
+                db.log("one", tag).await;
+                0
+            }
+
+            async fn many<'k>(db: &Db, tags: $keys) -> Vec<$row> {
+                db.log("many", &tags).await;
+                IntoIterator::into_iter(tags).map($to_row).collect()
+            }
+
+            let db = Db::new();
+            assert_eq!(tokio::join!(one(&db, "a"), one(&db, "bb")), (1, 2));
+            assert_eq!(db.queries(), [r#"many ["a", "bb"]"#]);
+        }};
+    }
+
+    assert_works!(&'k [&str] => usize, |tag| tag.len(), positional);
+    assert_works!(Vec<&'k str> => (&'k str, usize), |tag| (tag, tag.len()));
+    assert_works!(&'k [Tag] => (&'k Tag, usize), |tag| (tag, tag.len()));
+    assert_works!(&'k [Tag] => (Tag, usize), |tag| (*tag, tag.len()), match_by = |tag| tag.trim());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_compared_argument_may_hold_a_borrow() {
     #[request_collapser(batch = "many", key = id, context(db), positional)]
     async fn one(db: &Db, table: Name<'_>, columns: &[&str], id: u64) -> u64 {
