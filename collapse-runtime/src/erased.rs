@@ -8,6 +8,7 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 
 use foldhash::fast::FoldHasher;
+use smallvec::SmallVec;
 
 pub(crate) type Erased = dyn Any + Send + Sync;
 
@@ -48,7 +49,7 @@ where
 }
 
 /// An owned copy of a call's parts. Only calls of the same function may be compared with it.
-pub(crate) struct StoredParts(Box<[Box<Erased>]>);
+pub(crate) struct StoredParts(SmallVec<[Box<Erased>; 2]>);
 
 impl StoredParts {
     pub(crate) fn new(parts: &[&dyn Part]) -> Self {

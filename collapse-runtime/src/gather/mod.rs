@@ -33,21 +33,28 @@ pub(crate) fn midpoint(len: usize) -> usize {
 /// How busy a scope's backend is.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Load {
-    pub(crate) in_flight: usize,
-    /// What the scope's recent batches took.
-    pub(crate) batch_time: Option<Duration>,
-    /// What they take when they need not queue in the backend. It falls at once, and rises slowly.
-    pub(crate) unqueued_time: Option<Duration>,
+    /// `None` until a batch has been timed.
+    times: Option<BatchTimes>,
     /// Callers queue to run the body, so each batch more takes a connection from them.
     pub(crate) is_crowded: bool,
     /// The tasks that wait in the runtime's global queue.
     pub(crate) queued_tasks: usize,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct BatchTimes {
+    /// What the scope's recent batches took.
+    usual: Duration,
+    /// What they take when they need not queue in the backend. It falls at once, and rises slowly.
+    unqueued: Duration,
+}
+
 impl Load {
-    /// How long a batch stays open. Zero means that it gathers only the callers that are ready.
-    pub(crate) fn period(&self, limits: &Limits) -> Duration {
-        match (limits.window, self.in_flight) {
+    /// How long a batch stays open while others are `in_flight`. Zero means that it gathers only the
+    /// callers that are ready.
+    #[inline]
+    pub(crate) fn period(&self, limits: &Limits, in_flight: usize) -> Duration {
+        match (limits.window, in_flight) {
             (Some(window), _) => window,
             (None, 0) if self.queued_tasks < MANY_TASKS => Duration::ZERO,
             // A yield does not wait for those tasks, and some of them are about to call too.
@@ -61,16 +68,19 @@ impl Load {
         }
     }
 
+    pub(crate) fn batch_time(&self) -> Option<Duration> {
+        self.times.map(|times| times.usual)
+    }
+
     pub(crate) fn note_batch_time(&mut self, took: Duration) {
-        self.batch_time = Some(self.batch_time.map_or(took, |mean| (mean * 3 + took) / 4));
-        let risen = self
-            .unqueued_time
-            .map_or(took, |low| (low * 31 + took) / 32);
-        self.unqueued_time = Some(risen.min(took));
+        let (usual, unqueued) = self.times.map_or((took, took), |old| {
+            ((old.usual * 3 + took) / 4, ((old.unqueued * 31 + took) / 32).min(took))
+        });
+        self.times = Some(BatchTimes { usual, unqueued });
     }
 
     fn longest_period(&self, max_wait: Duration) -> Duration {
-        let Some((usual, unqueued)) = self.batch_time.zip(self.unqueued_time) else {
+        let Some(BatchTimes { usual, unqueued }) = self.times else {
             return max_wait / 4;
         };
         if usual < max_wait * 15 / 16 {
@@ -90,14 +100,12 @@ mod tests {
     use crate::config::{LiveSettings, Settings};
 
     fn period_ms(in_flight: usize, batch_ms: Option<u64>) -> u128 {
-        let load = Load {
-            in_flight,
-            batch_time: batch_ms.map(Duration::from_millis),
-            unqueued_time: batch_ms.map(Duration::from_millis),
-            ..Load::default()
-        };
+        let mut load = Load::default();
+        if let Some(took) = batch_ms {
+            load.note_batch_time(Duration::from_millis(took));
+        }
         let limits = LiveSettings::new(&Settings::new()).limits();
-        load.period(&limits).as_millis()
+        load.period(&limits, in_flight).as_millis()
     }
 
     #[test]
@@ -122,21 +130,18 @@ mod tests {
                 queued_tasks,
                 ..Load::default()
             };
-            load.period(&limits).as_millis()
+            load.period(&limits, 0).as_millis()
         });
         assert_eq!(periods, [0, 8, 125]);
     }
 
     #[test]
     fn a_queue_in_the_backend_does_not_shorten_the_period() {
-        let mut load = Load {
-            in_flight: 20,
-            ..Load::default()
-        };
+        let mut load = Load::default();
         for took in [300, 460, 460, 460, 460] {
             load.note_batch_time(Duration::from_millis(took));
         }
         let limits = LiveSettings::new(&Settings::new()).limits();
-        assert_eq!(load.period(&limits), limits.max_wait / 4);
+        assert_eq!(load.period(&limits, 20), limits.max_wait / 4);
     }
 }

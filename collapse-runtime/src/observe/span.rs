@@ -107,9 +107,11 @@ impl BatchSpan {
     }
 
     /// Records the batch's size. The span closes when the result is dropped.
+    #[inline]
     pub(crate) fn close(&self, calls: u64, keys: Option<usize>) -> Option<Arc<ContainedSpan>> {
         self.is_off.store(true, Relaxed);
-        let span = self.span.lock().take()?;
+        // If tracing has just been turned off, an open span closes when the batch is dropped.
+        let span = is_traced().then(|| self.span.lock().take())??;
         contained(|| span.0.record("calls", calls).record("keys", keys));
         Some(span)
     }

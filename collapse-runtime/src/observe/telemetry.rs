@@ -118,6 +118,7 @@ impl Telemetry {
         self.meter.name()
     }
 
+    #[inline]
     pub(crate) fn count(&self, counter: Counter, by: u64) {
         if by > 0 {
             self.totals.counters[counter as usize].fetch_add(by, Relaxed);
@@ -129,16 +130,18 @@ impl Telemetry {
         }
     }
 
-    /// A batch of `keys` has ended, which `waited` to start and then `ran`.
-    pub(crate) fn count_batch(&self, keys: usize, waited: Duration, ran: Duration) {
+    /// A batch of `keys` has ended. `times` gives how long it waited to start, and then ran.
+    pub(crate) fn count_batch(&self, keys: usize, times: impl FnOnce() -> (Duration, Duration)) {
         self.count(Counter::Batches, 1);
         self.count(Counter::Keys, keys as u64);
         #[cfg(feature = "testing")]
         super::watch::record(self.name(), |record| record.batch_sizes.push(keys));
-        let meter = &self.meter;
-        meter.record("collapse_batch_size", keys as f64);
-        meter.record("collapse_queue_wait_seconds", waited.as_secs_f64());
-        meter.record("collapse_batch_duration_seconds", ran.as_secs_f64());
+        if cfg!(feature = "metrics") {
+            let (meter, (waited, ran)) = (&self.meter, times());
+            meter.record("collapse_batch_size", keys as f64);
+            meter.record("collapse_queue_wait_seconds", waited.as_secs_f64());
+            meter.record("collapse_batch_duration_seconds", ran.as_secs_f64());
+        }
     }
 
     pub(crate) fn count_fallbacks(&self, cause: Cause, calls: u64) {

@@ -21,8 +21,6 @@ use super::shared_run::SharedRuns;
 use crate::limit::{Lesson, Slot};
 use crate::rt::{Alarm, Task};
 
-/// In this order, so that what every call writes lies beside the lock.
-#[repr(C)]
 pub(super) struct Ledger<P> {
     /// The keys of the machine's open batch.
     open_keys: Option<KeySet>,
@@ -34,11 +32,13 @@ pub(super) struct Ledger<P> {
     pub(super) is_retired: bool,
 }
 
+type Wakers = SmallVec<[Option<Waker>; 1]>;
+
 /// What one batch holds until it ends.
 pub(super) struct Entry<P> {
     pub(super) batch: Arc<Batch<P>>,
     /// By caller. `None` if a wake is on its way, or the caller has left.
-    pub(super) wakers: Vec<Option<Waker>>,
+    pub(super) wakers: Wakers,
     pub(super) alarm: Alarm,
     pub(super) slot: Option<Slot>,
     pub(super) task: Option<Task>,
@@ -51,10 +51,6 @@ pub(super) enum Chore<P> {
     Cancel(Task),
     StartTimer(Arc<Batch<P>>, Instant),
     CheckStall(Arc<Batch<P>>, Suspicion),
-    /// Free what an ended batch held, and wake its callers.
-    Dismiss(Entry<P>),
-    /// Take the partition out of the map.
-    Retire,
 }
 
 /// These call the application's subscriber or recorder, so they come after every [`Chore`].
@@ -62,20 +58,28 @@ pub(super) enum News<P> {
     Trouble(Arc<Batch<P>>, Trouble),
     /// With what batches have been taking.
     Lesson(Lesson, Option<Duration>),
-    /// With the change in the partition's backlog.
-    Ended(Arc<Batch<P>>, Tally, isize),
 }
 
+/// What is left of a batch that has ended: things to free, callers to wake and counts to report.
+pub(super) struct Remains<P> {
+    pub(super) entry: Entry<P>,
+    pub(super) tally: Tally,
+    pub(super) backlog_change: isize,
+    /// It was the last, so the partition must be taken out of the map.
+    pub(super) retires: bool,
+}
+
+/// What an event leaves for after unlocking.
 pub(super) struct Agenda<P> {
+    pub(super) remains: Option<Remains<P>>,
     pub(super) chores: SmallVec<[Chore<P>; 2]>,
-    pub(super) news: SmallVec<[News<P>; 2]>,
+    pub(super) news: Vec<News<P>>,
 }
 
 impl<P> Agenda<P> {
     #[inline]
     pub(super) fn new() -> Self {
-        let (chores, news) = (SmallVec::new(), SmallVec::new());
-        Self { chores, news }
+        Self { remains: None, chores: SmallVec::new(), news: Vec::new() }
     }
 }
 
@@ -124,7 +128,7 @@ impl<P> Ledger<P> {
     /// Enters the batch that the machine has just opened.
     pub(super) fn open(&mut self, batch: Arc<Batch<P>>, key: &dyn NewKey, capacity: usize) {
         self.open_keys = Some(KeySet::for_keys_like(key, capacity));
-        self.enter(batch, Vec::with_capacity(capacity));
+        self.enter(batch, Wakers::with_capacity(capacity));
     }
 
     /// Gives back the caller's old waker.
@@ -146,7 +150,7 @@ impl<P> Ledger<P> {
         reply: &mut Option<Outcome>,
         agenda: &mut Agenda<P>,
     ) {
-        if !effects.is_empty() {
+        if !effects.list.is_empty() {
             self.apply_each(effects, reply, agenda);
         }
     }
@@ -157,7 +161,7 @@ impl<P> Ledger<P> {
         reply: &mut Option<Outcome>,
         agenda: &mut Agenda<P>,
     ) {
-        for effect in effects.drain(..) {
+        for &effect in &effects.list {
             let chores = &mut agenda.chores;
             match effect {
                 Effect::Wake(id, caller) => {
@@ -204,9 +208,13 @@ impl<P> Ledger<P> {
                 Effect::Learn(lesson) => agenda
                     .news
                     .push(News::Lesson(lesson, self.machine.batch_time())),
-                Effect::End(id, ended) => self.end(id, ended, reply, agenda),
+                Effect::End(id) => {
+                    let ended = effects.ended.take().expect("an event ends one batch");
+                    agenda.remains = Some(self.end(id, ended, reply));
+                }
             }
         }
+        effects.list.clear();
     }
 
     fn end(
@@ -214,8 +222,7 @@ impl<P> Ledger<P> {
         id: BatchId,
         ended: Ended,
         reply: &mut Option<Outcome>,
-        agenda: &mut Agenda<P>,
-    ) {
+    ) -> Remains<P> {
         self.unlist(id);
         let mut entry = self.entries[id].take().expect("a batch ends once");
         let end = match ended.ending {
@@ -228,14 +235,12 @@ impl<P> Ledger<P> {
             Ending::Split(halves, moves) => self.split(&mut entry, halves, moves),
         };
         entry.batch.end.get_or_init(|| end);
-        let batch = Arc::clone(&entry.batch);
-        agenda
-            .news
-            .push(News::Ended(batch, ended.tally, ended.backlog_change));
-        agenda.chores.push(Chore::Dismiss(entry));
-        if self.machine.is_empty() {
-            self.is_retired = true;
-            agenda.chores.push(Chore::Retire);
+        self.is_retired = self.machine.is_empty();
+        Remains {
+            entry,
+            tally: ended.tally,
+            backlog_change: ended.backlog_change,
+            retires: self.is_retired,
         }
     }
 
@@ -244,7 +249,7 @@ impl<P> Ledger<P> {
         let halves = ids.map(|id| {
             let half = Batch::new(Arc::clone(&whole.batch.partition), id);
             half.sealed.get_or_init(|| Arc::clone(whole.batch.sealed()));
-            self.enter(Arc::clone(&half), Vec::new());
+            self.enter(Arc::clone(&half), Wakers::new());
             half
         });
         for (waker, &(half, caller)) in whole.wakers.iter_mut().zip(&moves) {
@@ -255,10 +260,10 @@ impl<P> Ledger<P> {
         End::Split(halves, moves)
     }
 
-    fn enter(&mut self, batch: Arc<Batch<P>>, wakers: Vec<Option<Waker>>) {
+    fn enter(&mut self, batch: Arc<Batch<P>>, wakers: Wakers) {
         let id = batch.id;
-        if id >= self.entries.len() {
-            self.entries.resize_with(id + 1, || None);
+        while id >= self.entries.len() {
+            self.entries.push(None);
         }
         self.entries[id] = Some(Entry {
             batch,

@@ -34,7 +34,8 @@ pub(super) fn ended<P>(
     telemetry.count(Counter::ResentBatches, tally.resent);
     telemetry.count(Counter::UnbatchedCalls, tally.unbatched);
     if let Some(sent) = tally.sent {
-        telemetry.count_batch(sent.keys, sent.waited, sent.ran.unwrap_or_default());
+        let stopped = sent.stopped.unwrap_or(sent.at);
+        telemetry.count_batch(sent.keys, || (sent.at - sent.opened, stopped - sent.at));
     }
     match batch.end.get() {
         Some(End::Rejected(_)) if !tally.is_reported => telemetry.count(Counter::FailedBatches, 1),

@@ -236,7 +236,7 @@ impl Run {
         let (telemetry, ran) = (self.telemetry(), rt::now() - self.started);
         if let Some(waited) = self.waited {
             telemetry.count(Counter::Calls, self.size as u64);
-            telemetry.count_batch(self.size, waited, ran);
+            telemetry.count_batch(self.size, || (waited, ran));
             self.partition.function.note_sharing(self.size as u64);
         }
         self.span.close(self.size as u64, Some(self.size));

@@ -35,6 +35,7 @@ pub(super) struct Machine<E, W> {
     orphans: VecDeque<(E, W)>,
     /// The task that will run the next batch. It holds that batch's slot.
     gatherer: Option<Gatherer>,
+    in_flight: usize,
     load: Load,
     is_runtime_gone: bool,
 }
@@ -86,6 +87,7 @@ impl<E, W: Clone> Machine<E, W> {
             is_writer_fresh: false,
             orphans: VecDeque::new(),
             gatherer: None,
+            in_flight: 0,
             load: Load::default(),
             is_runtime_gone: false,
         }
@@ -157,7 +159,7 @@ impl<E, W: Clone> Machine<E, W> {
         } else {
             self.cut(limits, now)
         };
-        self.load.in_flight += 1;
+        self.in_flight += 1;
         Gathered::Batch(batch)
     }
 
@@ -191,7 +193,7 @@ impl<E, W: Clone> Machine<E, W> {
 
     /// A batch has ended, with all of its halves.
     pub(super) fn batch_ended(&mut self, took: Duration) {
-        self.load.in_flight -= 1;
+        self.in_flight -= 1;
         self.load.note_batch_time(took);
     }
 
@@ -227,7 +229,7 @@ impl<E, W: Clone> Machine<E, W> {
         }
 
         let slots = limits.max_concurrent_batches;
-        let has_slot = self.load.in_flight < slots.unwrap_or(DEFAULT_MAX_CONCURRENT_BATCHES);
+        let has_slot = self.in_flight < slots.unwrap_or(DEFAULT_MAX_CONCURRENT_BATCHES);
         let due = match self.orphans.is_empty() {
             true => self.due_at(limits),
             false => Some(now),
@@ -250,7 +252,7 @@ impl<E, W: Clone> Machine<E, W> {
         let first = self.queue.values().next()?;
         Some(match self.is_full(limits) {
             true => first.arrived,
-            false => first.arrived + self.load.period(limits),
+            false => first.arrived + self.load.period(limits, self.in_flight),
         })
     }
 
@@ -262,6 +264,6 @@ impl<E, W: Clone> Machine<E, W> {
     /// Whether it has no item, and expects to hear from no task.
     pub(super) fn is_idle(&self) -> bool {
         let will_send = self.gatherer.is_some() || !self.orphans.is_empty();
-        self.queue.is_empty() && self.load.in_flight == 0 && (self.is_runtime_gone || !will_send)
+        self.queue.is_empty() && self.in_flight == 0 && (self.is_runtime_gone || !will_send)
     }
 }

@@ -7,31 +7,21 @@ use slab::Slab;
 
 use super::batch::{Batch, Moment};
 use super::callers::{CallerId, Callers, KeyIndex};
-use super::cost::Cost;
 use super::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, Ended, Ending, Step, Suspicion, Trouble,
 };
+use super::surroundings::Surroundings;
 use crate::config::Limits;
-use crate::gather::Load;
 use crate::limit::{Admission, Answer, Conditions, Lesson, Need};
 use crate::observe::Cause;
 
-/// Every call writes to the first field, and to no other.
-#[repr(C)]
 pub(crate) struct Machine {
-    /// The callers of all its batches.
-    waiting: usize,
     /// The one batch that takes new keys.
     open: Option<BatchId>,
     batches: Slab<Batch>,
-    /// What `waiting` was just after a batch last ended.
+    scope: Surroundings,
+    /// How many callers were waiting just after a batch last ended.
     backlog: usize,
-    /// How many batches are on their way to the backend or there. The open one counts too, unless it
-    /// is withheld.
-    in_flight: usize,
-    load: Load,
-    cost: Cost,
-    conditions: Conditions,
     shares_in_flight: bool,
 }
 
@@ -41,12 +31,8 @@ impl Machine {
         Self {
             open: None,
             batches: Slab::with_capacity(1),
-            waiting: 0,
+            scope: Surroundings::default(),
             backlog: 0,
-            in_flight: 0,
-            load: Load::default(),
-            cost: Cost::default(),
-            conditions: Conditions::default(),
             shares_in_flight,
         }
     }
@@ -90,7 +76,7 @@ impl Machine {
     }
 
     pub(crate) fn set_queued_tasks(&mut self, queued_tasks: usize) {
-        self.load.queued_tasks = queued_tasks;
+        self.scope.load.queued_tasks = queued_tasks;
     }
 
     /// A caller must join it before any other event.
@@ -101,10 +87,10 @@ impl Machine {
         capacity: usize,
         now: Instant,
     ) -> BatchId {
-        limits.max_batch_size = self.cost.batch_size(&limits);
+        limits.max_batch_size = self.scope.cost.batch_size(&limits);
         let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
         let batch = Batch::new(id, limits, admission, callers, now);
-        self.in_flight += usize::from(batch.is_in_flight());
+        self.scope.in_flight += usize::from(batch.is_in_flight());
         *self.open.insert(self.batches.insert(batch))
     }
 
@@ -113,7 +99,7 @@ impl Machine {
     pub(crate) fn join(&mut self, id: BatchId, key: KeyIndex, weight: usize) -> (CallerId, bool) {
         let batch = &mut self.batches[id];
         let caller = batch.add(key, weight);
-        self.waiting += 1;
+        self.scope.waiting += 1;
         // Only the first and the second caller change what the timer must watch.
         let is_routine = batch.callers.len() > 2 && batch.is_attended() && !batch.is_full();
         (caller, !is_routine)
@@ -127,20 +113,24 @@ impl Machine {
         effects: &mut Effects,
     ) -> Arrival {
         let is_open = self.open == Some(id);
-        let mut at = self.moment(now, effects);
-        let arrival = self.batches[id].greet(caller, is_open, &mut at);
+        let (batch, mut at) = self.moment(id, now, effects);
+        let arrival = batch.greet(caller, is_open, &mut at);
         let batch = &self.batches[id];
         if is_open && batch.is_full() {
             // Equal keys still merge with it while it waits for a slot.
             let may_queue = batch.limits.max_concurrent_batches.is_some();
             let is_listed = may_queue && !self.shares_in_flight && !batch.is_released();
             self.seal(id, effects);
-            effects.extend(is_listed.then_some(Effect::List(id)));
+            if is_listed {
+                effects.push(Effect::List(id));
+            }
         }
         if caller == 0 && self.batches.len() == 2 {
             // The other batch may have done without an alarm while it was the only one.
-            let others = self.batches.iter().filter(|(other, _)| *other != id);
-            others.for_each(|(other, _)| self.set_alarm(other, now, effects));
+            let mut ids = self.batches.iter().map(|(other, _)| other);
+            if let Some(other) = ids.find(|other| *other != id) {
+                self.set_alarm(other, now, effects);
+            }
         }
         // A caller that asks for a step at once has the alarm set then.
         if arrival != Arrival::Poll {
@@ -178,7 +168,7 @@ impl Machine {
         let step = self.change(id, now, effects, |batch, at| {
             batch.refused(caller, asked, at)
         });
-        match !self.conditions.is_suspended && self.split(id, now, effects) {
+        match !self.scope.is_suspended() && self.split(id, now, effects) {
             true => Step::Collect,
             false => step,
         }
@@ -192,7 +182,7 @@ impl Machine {
         now: Instant,
         effects: &mut Effects,
     ) {
-        self.waiting -= 1;
+        self.scope.waiting -= 1;
         let batch = &self.batches[id];
         let is_last = batch.callers.len() == 1;
         if is_last && batch.was_started() && batch.late_by(now).is_some() {
@@ -239,8 +229,8 @@ impl Machine {
     }
 
     pub(crate) fn backend_woke(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
-        let mut at = self.moment(now, effects);
-        self.batches[id].backend_woke(&mut at);
+        let (batch, mut at) = self.moment(id, now, effects);
+        batch.backend_woke(&mut at);
     }
 
     pub(crate) fn judge(
@@ -265,25 +255,20 @@ impl Machine {
         effects: &mut Effects,
     ) {
         let batch = &mut self.batches[id];
-        let took = batch.running_for(now);
+        let (calls, took, late_by) = (batch.callers.len(), batch.running_for(now), batch.late_by(now));
         if let Some(took) = took {
-            self.load.note_batch_time(took);
-            self.cost.note(batch.callers.demand.wanted_keys(), took);
+            self.scope.load.note_batch_time(took);
+            self.scope.cost.note(batch.callers.demand.wanted_keys(), took);
         }
-        effects.push(Effect::Learn(match answers_nobody {
-            true => Lesson::Failed {
-                calls: batch.callers.len(),
-            },
-            false => Lesson::Answered(Answer {
-                keys: batch
-                    .tally
-                    .sent
-                    .as_ref()
-                    .map_or(batch.callers.len(), |sent| sent.keys),
+        if answers_nobody {
+            effects.push(Effect::Learn(Lesson::Failed { calls }));
+        } else if late_by.is_some() || self.scope.conditions.is_some() {
+            effects.push(Effect::Learn(Lesson::Answered(Answer {
+                keys: batch.tally.sent.map_or(calls, |sent| sent.keys),
                 took: took.unwrap_or_default(),
-                late_by: batch.late_by(now),
-            }),
-        }));
+                late_by,
+            })));
+        }
         let demand = mem::take(&mut batch.callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);
     }
@@ -307,19 +292,20 @@ impl Machine {
         let batch = &self.batches[id];
         let (after, was_sent) = (batch.limits.max_wait, batch.was_started());
         let is_news = !batch.is_released() && batch.callers.len() > 0 && batch.tally.unbatched == 0;
-        effects
-            .extend(is_news.then_some(Effect::Report(id, Trouble::TimedOut { after, was_sent })));
+        if is_news {
+            effects.push(Effect::Report(id, Trouble::TimedOut { after, was_sent }));
+        }
         self.end(id, Ending::Stranded, now, effects);
     }
 }
 
 impl Machine {
     pub(crate) fn waiting(&self) -> usize {
-        self.waiting
+        self.scope.waiting
     }
 
     pub(crate) fn batch_time(&self) -> Option<Duration> {
-        self.load.batch_time
+        self.scope.load.batch_time()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -333,8 +319,8 @@ impl Machine {
         now: Instant,
         effects: &mut Effects,
     ) {
-        let old = mem::replace(&mut self.conditions, conditions);
-        self.load.is_crowded = conditions.is_crowded;
+        let old = self.scope.conditions.replace(conditions).unwrap_or_default();
+        self.scope.load.is_crowded = conditions.is_crowded;
         if old.is_suspended != conditions.is_suspended {
             for id in Vec::from_iter(self.batches.iter().map(|(id, _)| id)) {
                 self.change(id, now, effects, Batch::review);
@@ -350,9 +336,9 @@ impl Machine {
         effects: &mut Effects,
         transition: impl FnOnce(&mut Batch, &mut Moment<'_>) -> R,
     ) -> R {
-        let mut at = self.moment(now, effects);
-        let batch = &mut self.batches[id];
-        let takes_callers = |batch: &Batch| batch.takes_callers(self.shares_in_flight);
+        let shares_in_flight = self.shares_in_flight;
+        let (batch, mut at) = self.moment(id, now, effects);
+        let takes_callers = |batch: &Batch| batch.takes_callers(shares_in_flight);
         let (was_in_flight, took_callers) = (batch.is_in_flight(), takes_callers(batch));
         let result = transition(batch, &mut at);
 
@@ -364,7 +350,7 @@ impl Machine {
         if took_callers && !takes_callers {
             effects.push(Effect::Unlist(id));
         }
-        self.in_flight = self.in_flight + usize::from(is_in_flight) - usize::from(was_in_flight);
+        self.scope.in_flight = self.scope.in_flight + usize::from(is_in_flight) - usize::from(was_in_flight);
         if is_unwanted {
             self.end(id, Ending::Unwanted, now, effects);
         } else {
@@ -382,7 +368,7 @@ impl Machine {
             return false;
         };
         let halves = callers.map(|callers| {
-            self.waiting += callers.len();
+            self.scope.waiting += callers.len();
             let half = self.batches[id].half(self.batches.vacant_key(), callers, now);
             self.batches.insert(half)
         });
@@ -399,15 +385,15 @@ impl Machine {
         }
         let mut batch = self.batches.remove(id);
         batch.tally.stop_clock(now);
-        self.waiting -= batch.callers.len();
-        self.in_flight -= usize::from(batch.is_in_flight());
-        let old_backlog = mem::replace(&mut self.backlog, self.waiting);
-        let ended = Ended {
+        self.scope.waiting -= batch.callers.len();
+        self.scope.in_flight -= usize::from(batch.is_in_flight());
+        let old_backlog = mem::replace(&mut self.backlog, self.scope.waiting);
+        effects.ended = Some(Ended {
             ending,
             tally: batch.tally,
-            backlog_change: self.waiting as isize - old_backlog as isize,
-        };
-        effects.push(Effect::End(id, ended));
+            backlog_change: self.scope.waiting as isize - old_backlog as isize,
+        });
+        effects.push(Effect::End(id));
         self.shorten_period(now, effects);
     }
 
@@ -428,33 +414,23 @@ impl Machine {
         }
     }
 
-    fn set_alarm(&self, id: BatchId, now: Instant, effects: &mut Effects) {
-        let at = self.moment(now, effects);
-        if let Some(alarm) = self.batches[id].next_alarm(self.open == Some(id), &at) {
+    fn set_alarm(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
+        let is_open = self.open == Some(id);
+        let (batch, at) = self.moment(id, now, effects);
+        if let Some(alarm) = batch.next_alarm(is_open, &at) {
             effects.push(Effect::SetAlarm(id, alarm));
         }
     }
 
+    /// The batch, and what a transition of it is given.
     #[inline]
-    fn moment<'a>(&self, now: Instant, effects: &'a mut Effects) -> Moment<'a> {
-        let load = Load {
-            in_flight: self.in_flight.saturating_sub(1),
-            ..self.load
-        };
-        let period = |open: BatchId| load.period(&self.batches[open].limits);
-        Moment {
+    fn moment<'a>(&'a mut self, id: BatchId, now: Instant, effects: &'a mut Effects) -> (&'a mut Batch, Moment<'a>) {
+        let at = Moment {
             now,
-            period: self.open.map_or(Duration::ZERO, period),
-            query_time: load
-                .batch_time
-                .unwrap_or_default()
-                .max(self.conditions.body_time),
-            last_body: self.conditions.last_body,
-            is_suspended: self.conditions.is_suspended,
-            waiting: self.waiting,
-            cost: self.cost,
+            scope: &self.scope,
             is_only_batch: self.batches.len() == 1,
             effects,
-        }
+        };
+        (&mut self.batches[id], at)
     }
 }

@@ -1,5 +1,7 @@
 //! A batch's callers, in order of arrival, and the keys that they still want.
 
+use smallvec::SmallVec;
+
 /// A caller's position in its batch.
 pub(crate) type CallerId = u32;
 /// A key's position in its batch, and so the position of its answer.
@@ -26,7 +28,7 @@ struct Caller {
 
 pub(super) struct Callers {
     /// The last entry is never `Gone`, so the youngest caller is found at once.
-    list: Vec<Caller>,
+    list: SmallVec<[Caller; 2]>,
     len: usize,
     queued: usize,
     occasion: u16,
@@ -36,7 +38,7 @@ pub(super) struct Callers {
 impl Callers {
     pub(super) fn with_capacity(capacity: usize) -> Self {
         Self {
-            list: Vec::with_capacity(capacity),
+            list: SmallVec::with_capacity(capacity),
             len: 0,
             queued: 0,
             occasion: 0,

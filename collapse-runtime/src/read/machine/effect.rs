@@ -57,7 +57,7 @@ pub(crate) struct Release {
     pub(crate) has_company: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Effect {
     Wake(BatchId, CallerId),
     WakeAll(BatchId, WakeOrder),
@@ -77,10 +77,24 @@ pub(crate) enum Effect {
     /// Count and log it.
     Report(BatchId, Trouble),
     Learn(Lesson),
-    End(BatchId, Ended),
+    /// The batch has ended, as [`Effects::ended`] says.
+    End(BatchId),
 }
 
-pub(crate) type Effects = SmallVec<[Effect; 4]>;
+/// What one event has led to.
+#[derive(Default)]
+pub(crate) struct Effects {
+    pub(crate) list: SmallVec<[Effect; 4]>,
+    /// An event ends at most one batch. This is kept out of the list because it is large.
+    pub(crate) ended: Option<Ended>,
+}
+
+impl Effects {
+    #[inline]
+    pub(super) fn push(&mut self, effect: Effect) {
+        self.list.push(effect);
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum WakeOrder {
@@ -128,7 +142,6 @@ pub(crate) enum Ending {
 
 /// What a batch adds to its function's stats when it ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[repr(C)] // The counts that every call writes stay first.
 pub(crate) struct Tally {
     pub(crate) calls: u64,
     pub(crate) merged: u64,
@@ -143,16 +156,16 @@ pub(crate) struct Tally {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct FirstSend {
     pub(crate) keys: usize,
-    pub(crate) waited: Duration,
+    pub(crate) opened: Instant,
     pub(crate) at: Instant,
-    /// Until it was answered, failed or was dropped, restarts included.
-    pub(crate) ran: Option<Duration>,
+    /// When it was answered, failed or was dropped, after any restarts.
+    pub(crate) stopped: Option<Instant>,
 }
 
 impl Tally {
     pub(super) fn stop_clock(&mut self, now: Instant) {
         if let Some(sent) = &mut self.sent {
-            sent.ran.get_or_insert(now - sent.at);
+            sent.stopped.get_or_insert(now);
         }
     }
 }

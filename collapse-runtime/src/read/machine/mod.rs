@@ -11,6 +11,7 @@ mod callers;
 mod cost;
 mod effect;
 mod phase;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod timing;

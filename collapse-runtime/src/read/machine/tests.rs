@@ -28,7 +28,7 @@ impl Driver {
             admission: Admission::Send,
             start,
             now: start,
-            effects: Effects::new(),
+            effects: Effects::default(),
             next_key: 0,
         }
     }
@@ -39,7 +39,7 @@ impl Driver {
         (0..callers).for_each(|_| _ = driver.call());
         assert_eq!(driver.settle(0, 0), Step::Start(1, None));
         assert_eq!(driver.pause(1), Step::WaitAsRunner);
-        driver.effects.clear();
+        driver.take();
         driver
     }
 
@@ -134,7 +134,7 @@ impl Driver {
 
     /// The effects since this was last called.
     fn take(&mut self) -> Vec<Effect> {
-        mem::take(&mut self.effects).into_vec()
+        mem::take(&mut self.effects).list.into_vec()
     }
 
     #[track_caller]
@@ -148,10 +148,7 @@ impl Driver {
 
     #[track_caller]
     fn ended(&mut self) -> Ended {
-        let ended = self.take().into_iter().find_map(|effect| match effect {
-            Effect::End(_, ended) => Some(ended),
-            _ => None,
-        });
+        let ended = mem::take(&mut self.effects).ended;
         ended.expect("no batch has ended")
     }
 

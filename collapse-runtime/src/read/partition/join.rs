@@ -93,7 +93,7 @@ impl Partition {
         now: Instant,
         agenda: &mut Agenda<Self>,
     ) -> BatchId {
-        let mut effects = Effects::new();
+        let mut effects = Effects::default();
         self.refresh_conditions(ledger, now, &mut effects);
         let admission = self
             .monitor
@@ -126,7 +126,7 @@ impl Partition {
         now: Instant,
         agenda: &mut Agenda<Self>,
     ) -> Arrival {
-        let mut effects = Effects::new();
+        let mut effects = Effects::default();
         let arrival = ledger.machine.greet(id, caller, now, &mut effects);
         ledger.apply(&mut effects, &mut None, agenda);
         arrival

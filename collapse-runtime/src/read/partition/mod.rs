@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub(super) use self::join::Newcomer;
 use super::batch::{self, Outcome};
-use super::ledger::{Agenda, Chore, Entry, Ledger, News};
+use super::ledger::{Agenda, Chore, Ledger, News, Remains};
 use super::machine::{Effects, Machine};
 use super::report;
 use crate::erased::Part;
@@ -107,6 +107,7 @@ impl Partition {
         self.monitor.get_or_init(|| monitor)
     }
 
+    #[inline]
     fn refresh_conditions(&self, ledger: &mut Ledger<Self>, now: Instant, effects: &mut Effects) {
         if let Some(monitor) = self.monitor.get() {
             ledger
@@ -127,15 +128,15 @@ impl Partition {
         let decision = {
             let ledger = &mut *self.ledger.lock();
             // Read under the lock, or a time from before a timer fired would look like a shutdown.
-            let (now, mut effects) = (rt::now(), Effects::new());
-            self.refresh_conditions(ledger, now, &mut effects);
+            let now = rt::now();
             let mut event = Event {
                 ledger,
                 now,
-                effects,
+                effects: Effects::default(),
                 reply,
                 agenda: &mut agenda,
             };
+            self.refresh_conditions(event.ledger, now, &mut event.effects);
             let decision = decide(&mut event);
             event.apply_effects();
             decision
@@ -146,11 +147,29 @@ impl Partition {
 
     #[inline]
     pub(super) fn carry_out(&self, agenda: &mut Agenda<Self>) {
+        if let Some(remains) = &mut agenda.remains {
+            self.dismiss(remains);
+        }
         if !agenda.chores.is_empty() {
             self.do_chores(agenda);
         }
         if !agenda.news.is_empty() {
             self.spread_news(agenda);
+        }
+        if let Some(Remains { entry, tally, backlog_change, .. }) = &agenda.remains {
+            report::ended(&self.function.telemetry, &entry.batch, tally, *backlog_change);
+            self.function.note_sharing(tally.calls);
+        }
+    }
+
+    /// Frees what an ended batch held, and wakes its callers.
+    fn dismiss(&self, remains: &mut Remains<Self>) {
+        let entry = &mut remains.entry;
+        drop((entry.alarm.clear(), entry.task.take()));
+        entry.batch.free_slot(entry.slot.take());
+        entry.wakers.iter_mut().filter_map(Option::take).for_each(Waker::wake);
+        if remains.retires {
+            self.function.partitions.remove(self);
         }
     }
 
@@ -167,18 +186,6 @@ impl Partition {
                 Chore::Cancel(task) => drop(task),
                 Chore::StartTimer(batch, at) => batch.start_timer(at),
                 Chore::CheckStall(batch, suspicion) => batch.check_stall(suspicion),
-                Chore::Dismiss(Entry {
-                    batch,
-                    wakers,
-                    alarm,
-                    slot,
-                    task,
-                }) => {
-                    drop((alarm, task));
-                    batch.free_slot(slot);
-                    wakers.into_iter().flatten().for_each(Waker::wake);
-                }
-                Chore::Retire => self.function.partitions.remove(self),
             }
         }
     }
@@ -191,18 +198,12 @@ impl Partition {
                     report::trouble(telemetry, &batch, trouble, rt::now())
                 }
                 News::Lesson(lesson, batch_time) => self.learn(lesson, batch_time),
-                News::Ended(batch, tally, change) => {
-                    report::ended(telemetry, &batch, &tally, change);
-                    self.function.note_sharing(tally.calls);
-                }
             }
         }
     }
 
     fn learn(&self, lesson: Lesson, batch_time: Option<Duration>) {
         match lesson {
-            Lesson::Answered(answer)
-                if answer.late_by.is_none() && self.monitor.get().is_none() => {}
             // These callers have asked for an error, so no body should take their batch's place.
             Lesson::Late { .. } | Lesson::Outrun { .. } | Lesson::Hung { .. }
                 if self.function.options.on_timeout => {}

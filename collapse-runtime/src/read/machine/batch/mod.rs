@@ -5,14 +5,14 @@
 mod running;
 mod trouble;
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::callers::{CallerId, Callers, KeyIndex};
-use super::cost::Cost;
 use super::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, FirstSend, Step, Tally, WakeOrder,
 };
 use super::phase::{Attention, Driver, NextSend, Phase, Resend, Run, Wait};
+use super::surroundings::Surroundings;
 use super::timing::{self, TIME_TO_COME};
 use crate::config::Limits;
 use crate::gather::{self, MAX_YIELDING};
@@ -22,23 +22,12 @@ use crate::observe::Cause;
 /// All that a transition knows besides its batch, and where it puts its effects.
 pub(super) struct Moment<'a> {
     pub(super) now: Instant,
-    /// How long the open batch gathers.
-    pub(super) period: Duration,
-    /// How long a query should take: the longer of the recent batches' mean and the quickest body.
-    pub(super) query_time: Duration,
-    /// When the last body to return began and returned.
-    pub(super) last_body: Option<(Instant, Instant)>,
-    pub(super) is_suspended: bool,
-    /// The callers of all the partition's batches.
-    pub(super) waiting: usize,
-    pub(super) cost: Cost,
+    pub(super) scope: &'a Surroundings,
     /// The partition has no other batch.
     pub(super) is_only_batch: bool,
     pub(super) effects: &'a mut Effects,
 }
 
-/// In this order, so that what every call writes lies together, at the start.
-#[repr(C)]
 pub(super) struct Batch {
     weight: usize,
     pub(super) callers: Callers,
@@ -179,7 +168,7 @@ impl Batch {
                 self.make_due(caller, None, at.now);
                 Arrival::Poll
             }
-            Phase::Gathering if self.tally.calls == 1 && at.period.is_zero() => {
+            Phase::Gathering if self.tally.calls == 1 && at.scope.period(&self.limits).is_zero() => {
                 self.make_due(caller, Some(1), at.now);
                 Arrival::Yield
             }
@@ -194,9 +183,13 @@ impl Batch {
 
     /// Lets a gathering batch go if its period has passed.
     pub(super) fn check_period(&mut self, at: &mut Moment<'_>) {
-        if matches!(self.phase, Phase::Gathering) && at.now >= self.opened + at.period {
+        if !matches!(self.phase, Phase::Gathering) {
+            return;
+        }
+        let period = at.scope.period(&self.limits);
+        if at.now >= self.opened + period {
             // With no period left, the last batch has just returned, and its callers may call again.
-            self.nominate(at.period.is_zero().then_some(0), at);
+            self.nominate(period.is_zero().then_some(0), at);
         }
     }
 
@@ -234,7 +227,7 @@ impl Batch {
         match self.phase {
             Phase::Running(run) if run.runner() == Some(caller) => self.resume(),
             Phase::Running(run) if run.is_stalled() => self.take_over(caller, has_slot, at),
-            Phase::Parked(Resend::Whole) if !at.is_suspended => self.start(caller, has_slot, at),
+            Phase::Parked(Resend::Whole) if !at.scope.is_suspended() => self.start(caller, has_slot, at),
             Phase::Gathering | Phase::Running(_) | Phase::Parked(_) => Step::Wait,
             Phase::Unbatched { .. } => Step::RunBody {
                 has_company: self.callers.has_company(caller),
@@ -287,9 +280,9 @@ impl Batch {
             NextSend::First => {
                 self.tally.sent = Some(FirstSend {
                     keys: self.callers.demand.wanted_keys(),
-                    waited: at.now - self.opened,
+                    opened: self.opened,
                     at: at.now,
-                    ran: None,
+                    stopped: None,
                 });
             }
         }
@@ -349,7 +342,7 @@ impl Batch {
     pub(super) fn next_alarm(&self, is_open: bool, at: &Moment<'_>) -> Option<Instant> {
         let is_alone = self.callers.len() == 1;
         let for_phase = match self.phase {
-            Phase::Gathering => Some(self.opened + at.period),
+            Phase::Gathering => Some(self.opened + at.scope.period(&self.limits)),
             // A lone call starts no timer until it has to wait for the backend.
             Phase::Due { .. } if is_alone && is_open => return None,
             Phase::Running(run) if is_alone && run.is_polling() => return None,

@@ -103,7 +103,7 @@ impl Batch {
             _ => 1,
         };
         let prospect = match self.phase {
-            _ if at.is_suspended => Prospect::None,
+            _ if at.scope.is_suspended() => Prospect::None,
             Phase::Parked(Resend::Never) => Prospect::None,
             Phase::Parked(Resend::InHalves) if !self.can_be_halved() => Prospect::None,
             _ if cause == Cause::Timeout && self.hangs == 0 => Prospect::LateBatch,
@@ -147,8 +147,9 @@ impl Batch {
             .runner()
             .filter(|_| self.is_released())
             .filter(is_unneeded);
-        at.effects
-            .extend(runner.map(|runner| Effect::Wake(self.id, runner)));
+        if let Some(runner) = runner {
+            at.effects.push(Effect::Wake(self.id, runner));
+        }
     }
 
     pub(super) fn next_wait_check(&self, at: &Moment<'_>) -> Option<Instant> {
@@ -167,7 +168,7 @@ impl Batch {
                 self.free_runner_if_unneeded(at);
             }
         }
-        if let (Phase::Running(run), Some((began, returned))) = (&mut self.phase, at.last_body) {
+        if let (Phase::Running(run), Some((began, returned))) = (&mut self.phase, at.scope.conditions().last_body) {
             if began <= run.began {
                 run.queued_until = run.queued_until.max(returned);
             }
@@ -182,8 +183,8 @@ impl Batch {
         let Phase::Running(run) = self.phase else {
             return None;
         };
-        let for_keys = at.cost.per_key * self.callers.demand.wanted_keys() as u32;
-        let patience = timing::patience(&self.limits, at.query_time, for_keys, self.hangs);
+        let for_keys = at.scope.cost.per_key * self.callers.demand.wanted_keys() as u32;
+        let patience = timing::patience(&self.limits, at.scope.query_time(), for_keys, self.hangs);
         if self.outlives_its_callers() {
             return Some(run.queued_until + patience.max(PATIENCE_WITH_A_TASK));
         }
@@ -210,7 +211,7 @@ impl Batch {
     pub(crate) fn fail(&mut self, attempt: AttemptId, cause: Cause, at: &mut Moment<'_>) {
         if self.run_of(attempt).is_some() {
             self.wait = Wait::Over(cause);
-            match at.cost.halving_pays() {
+            match at.scope.cost.halving_pays() {
                 true => self.end_send(Resend::InHalves, at),
                 false => self.end_send(Resend::Never, at),
             }
@@ -232,11 +233,11 @@ impl Batch {
     /// Batching was suspended or has resumed, which changes what its queued callers should do.
     pub(crate) fn review(&mut self, at: &mut Moment<'_>) {
         match self.phase {
-            _ if at.is_suspended && self.is_released() => self.wake_all(at),
-            Phase::Parked(Resend::Whole) if !at.is_suspended && self.callers.queued() > 0 => {
+            _ if at.scope.is_suspended() && self.is_released() => self.wake_all(at),
+            Phase::Parked(Resend::Whole) if !at.scope.is_suspended() && self.callers.queued() > 0 => {
                 self.nominate(None, at);
             }
-            Phase::Parked(Resend::InHalves) if !at.is_suspended => self.wake_all(at),
+            Phase::Parked(Resend::InHalves) if !at.scope.is_suspended() => self.wake_all(at),
             _ => {}
         }
     }
@@ -301,7 +302,7 @@ impl Batch {
         let (after, was_sent) = (self.limits.max_wait, self.was_started());
         self.report(Trouble::TimedOut { after, was_sent }, at);
         let calls = self.callers.len();
-        let others = at.waiting.saturating_sub(calls);
+        let others = at.scope.waiting.saturating_sub(calls);
         at.effects
             .push(Effect::Learn(Lesson::Late { calls, others }));
     }
