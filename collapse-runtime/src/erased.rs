@@ -23,9 +23,20 @@ pub(crate) const ONE_TYPE: &str = "each instantiation of a function has its own 
 /// `partition_by`. It is borrowed, so that a call compares it without making a copy.
 pub trait Part {
     fn hash_into(&self, hasher: &mut FoldHasher<'_>);
-    fn equals(&self, stored: &Erased) -> bool;
-    fn store(&self) -> Box<Erased>;
+    fn equals(&self, stored: &Stored) -> bool;
+    fn store(&self) -> Stored;
 }
+
+/// An owned copy of a [`Part`].
+#[derive(Debug)]
+pub enum Stored {
+    /// Most scopes are just the address of `self`, which needs no allocation.
+    Pointer(Pointer),
+    Value(Box<Erased>),
+}
+
+/// An address, with the length or vtable that goes with it.
+pub(crate) type Pointer = [u8; 2 * size_of::<usize>()];
 
 /// Makes a `Part` of a borrowed value.
 #[derive(Debug)]
@@ -39,24 +50,33 @@ where
         self.0.hash(hasher);
     }
 
-    fn equals(&self, stored: &Erased) -> bool {
-        self.0 == unerase::<T::Owned>(stored).borrow()
+    fn equals(&self, stored: &Stored) -> bool {
+        matches!(stored, Stored::Value(value) if self.0 == unerase::<T::Owned>(&**value).borrow())
     }
 
-    fn store(&self) -> Box<Erased> {
-        Box::new(self.0.to_owned())
+    fn store(&self) -> Stored {
+        Stored::Value(Box::new(self.0.to_owned()))
     }
 }
 
 /// An owned copy of a call's parts. Only calls of the same function may be compared with it.
-pub(crate) struct StoredParts(SmallVec<[Box<Erased>; 2]>);
+pub(crate) struct StoredParts(SmallVec<[Stored; 2]>);
 
 impl StoredParts {
+    #[inline]
     pub(crate) fn new(parts: &[&dyn Part]) -> Self {
-        Self(parts.iter().map(|part| part.store()).collect())
+        let mut stored = SmallVec::new();
+        parts.iter().for_each(|part| stored.push(part.store()));
+        Self(stored)
     }
 
+    /// Whether it holds any of the user's values.
+    pub(crate) fn has_values(&self) -> bool {
+        self.0.iter().any(|part| matches!(part, Stored::Value(_)))
+    }
+
+    #[inline]
     pub(crate) fn equals(&self, parts: &[&dyn Part]) -> bool {
-        std::iter::zip(parts, &self.0).all(|(part, stored)| part.equals(&**stored))
+        std::iter::zip(parts, &self.0).all(|(part, stored)| part.equals(stored))
     }
 }

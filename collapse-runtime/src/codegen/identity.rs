@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use foldhash::fast::FoldHasher;
 
-use crate::erased::{Compared, Erased, Part};
+use crate::erased::{Part, Pointer, Stored};
 
-/// An address, with the length or vtable that goes with it. It is unique only while the object is
-/// borrowed, which is as long as a caller waits.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+/// Which object this is. It is unique only while the object is borrowed, which is as long as a
+/// caller waits.
+#[derive(Default)]
 pub struct Identity {
-    pointer: [u8; 2 * size_of::<usize>()],
+    pointer: Pointer,
 }
 
 impl Identity {
@@ -30,15 +30,15 @@ impl Identity {
 
 impl Part for Identity {
     fn hash_into(&self, hasher: &mut FoldHasher<'_>) {
-        Compared(self).hash_into(hasher);
+        hasher.write(&self.pointer);
     }
 
-    fn equals(&self, stored: &Erased) -> bool {
-        Compared(self).equals(stored)
+    fn equals(&self, stored: &Stored) -> bool {
+        matches!(stored, Stored::Pointer(pointer) if *pointer == self.pointer)
     }
 
-    fn store(&self) -> Box<Erased> {
-        Compared(self).store()
+    fn store(&self) -> Stored {
+        Stored::Pointer(self.pointer)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::erased::Erased;
 use crate::observe::Cause;
 use crate::read::KeyIndex;
@@ -27,10 +29,12 @@ impl Answer {
     pub(super) const MISSING: Self = Self::FallBack(Cause::Missing);
 }
 
+pub(super) type AnswersByKey = SmallVec<[Option<Answer>; 2]>;
+
 /// The part of a [`Table`] that does not depend on the value type.
 pub(super) struct Directory {
     /// `None` where the batch gave no row.
-    pub(super) answers: Box<[Option<Answer>]>,
+    pub(super) answers: AnswersByKey,
     pub(super) when_absent: Answer,
     /// Each is a `KeyError`.
     pub(super) errors: Box<[Box<Erased>]>,
@@ -39,7 +43,7 @@ pub(super) struct Directory {
 impl Directory {
     fn for_every_key(answer: Answer) -> Self {
         Self {
-            answers: Box::default(),
+            answers: AnswersByKey::new(),
             when_absent: answer,
             errors: Box::default(),
         }

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::table::{Answer, Directory};
+use super::table::{Answer, AnswersByKey, Directory};
 use crate::erased::Erased;
 use crate::observe::Cause;
 use crate::read::{Function, Outcome, Report, Sent};
@@ -16,7 +16,7 @@ const STRAY_KEY: &str = "the batch returned a key that nobody asked for, so the 
 pub(super) struct Tally {
     function: &'static Function,
     /// `None` where a key was sent and has no row yet.
-    answers: Box<[Option<Answer>]>,
+    answers: AnswersByKey,
     errors: Vec<Box<Erased>>,
     /// What a key without a row gets, going by the function's return type and `group_by`.
     pub(super) when_absent: Answer,
@@ -33,7 +33,7 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn new(all_keys: usize, sent: &Sent, is_optional: bool) -> Self {
         let initial = sent.subset.is_some().then_some(Answer::NotSent);
-        let mut answers: Box<[_]> = vec![initial; all_keys].into();
+        let mut answers = AnswersByKey::from_elem(initial, all_keys);
         for index in sent.subset.iter().flatten() {
             answers[*index as usize] = None;
         }

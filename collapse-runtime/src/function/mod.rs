@@ -5,10 +5,10 @@ pub(crate) mod model;
 mod options;
 mod partitions;
 mod sharing;
+mod traffic;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use foldhash::SharedSeed;
@@ -16,6 +16,7 @@ use foldhash::fast::SeedableRandomState;
 
 pub use self::options::Options;
 pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
+use self::traffic::Traffic;
 use crate::config::{LiveSettings, Settings};
 use crate::limit::{Gates, Monitors, Owner};
 use crate::observe::{FunctionStats, Telemetry};
@@ -33,9 +34,8 @@ pub struct Function<P> {
     pub(crate) has_had_stray_key: AtomicBool,
     /// Counts towards the next call that `verify` picks.
     pub(crate) verifiable_calls: AtomicUsize,
+    pub(crate) traffic: Traffic,
     monitors: Monitors,
-    /// The last batch's size, so that the next one need not grow step by step.
-    size_hint: AtomicUsize,
 }
 
 impl<P> Function<P> {
@@ -59,7 +59,7 @@ impl<P> Function<P> {
             has_had_stray_key: AtomicBool::new(false),
             verifiable_calls: AtomicUsize::new(0),
             monitors: Monitors::default(),
-            size_hint: AtomicUsize::new(0),
+            traffic: Traffic::default(),
         }
     }
 
@@ -73,15 +73,6 @@ impl<P> Function<P> {
             settings: &self.settings,
             telemetry: &self.telemetry,
         }
-    }
-
-    pub(crate) fn give_size_hint(&self, keys: usize) {
-        self.size_hint.store(keys, Relaxed);
-    }
-
-    /// A hint serves one batch, or one large batch would inflate any number of small ones.
-    pub(crate) fn take_size_hint(&self) -> usize {
-        self.size_hint.swap(0, Relaxed)
     }
 }
 

@@ -1,17 +1,20 @@
-//! The map in which calls find each other. It holds a scope only while that scope has a batch.
+//! The map in which calls find each other.
+//!
+//! A partition leaves it when its last batch ends, with one exception. A function's only partition
+//! may *rest* here until another scope is called, so that a run of lone calls need not build one each.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use dashmap::DashMap;
 use foldhash::fast::{FixedState, SeedableRandomState};
 use smallvec::SmallVec;
 
 use crate::erased::{Part, StoredParts};
-use crate::rt::{Runtime, RuntimeId};
+use crate::rt::RuntimeId;
 
 /// A map that never held more partitions than this keeps its capacity.
 const SMALL: usize = 64;
@@ -24,6 +27,8 @@ pub trait Partition: Send + Sync + 'static {
     fn key(&self) -> &PartitionKey;
     /// The calls that wait for a batch now.
     fn waiting(&self) -> usize;
+    /// If it is resting, retires it and takes it out of the map.
+    fn stop_resting(&self) {}
 }
 
 /// The runtime and the scope that a partition serves.
@@ -32,11 +37,9 @@ pub trait Partition: Send + Sync + 'static {
     reason = "only generated code can name it"
 )]
 pub struct PartitionKey {
-    pub(crate) runtime: Runtime,
+    pub(super) runtime: RuntimeId,
     /// The hash of both.
     pub(crate) fingerprint: u64,
-    /// Calls read this copy. The original shares a cache line with a count that they all write.
-    runtime_id: RuntimeId,
     scope: StoredParts,
     /// Stored parts cannot be compared with each other. These show in which of them scopes differ.
     pub(super) part_hashes: SmallVec<[u32; 4]>,
@@ -45,7 +48,7 @@ pub struct PartitionKey {
 impl PartitionKey {
     #[inline]
     pub(crate) fn equals(&self, runtime: RuntimeId, scope: &[&dyn Part]) -> bool {
-        self.runtime_id == runtime && self.scope.equals(scope)
+        self.runtime == runtime && self.scope.equals(scope)
     }
 }
 
@@ -53,8 +56,10 @@ pub(crate) struct Partitions<P> {
     /// Keyed by fingerprint, so that removing a partition runs none of the user's code.
     map: DashMap<u64, SmallVec<[Arc<P>; 1]>, FixedState>,
     len: AtomicUsize,
-    /// The greatest `len` since the map last shrank.
+    /// The greatest `len` since the map last shrank, if that is over [`SMALL`].
     peak: AtomicUsize,
+    /// The fingerprint of the last partition to rest.
+    last_to_rest: AtomicU64,
 }
 
 impl<P> Default for Partitions<P> {
@@ -63,49 +68,70 @@ impl<P> Default for Partitions<P> {
             map: DashMap::default(),
             len: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
+            last_to_rest: AtomicU64::new(0),
         }
     }
 }
 
 impl<P: Partition> Partitions<P> {
     /// The partition may have retired. Then [`remove`](Self::remove) it and ask again.
-    /// `runtime` must be the current one.
     pub(crate) fn find_or_insert(
         &self,
         hasher: &SeedableRandomState,
         runtime: RuntimeId,
         scope: &[&dyn Part],
-        new: impl FnOnce(PartitionKey) -> P,
+        new: impl FnOnce(PartitionKey) -> Arc<P>,
     ) -> Arc<P> {
-        let hash_part = |part: &&dyn Part| {
+        let (mut hasher_of_all, mut part_hashes) = (hasher.build_hasher(), SmallVec::new());
+        runtime.hash(&mut hasher_of_all);
+        for part in scope {
             let mut hasher = hasher.build_hasher();
             part.hash_into(&mut hasher);
-            hasher.finish() as u32
-        };
-        let mut hasher = hasher.build_hasher();
-        runtime.hash(&mut hasher);
-        scope.iter().for_each(|part| part.hash_into(&mut hasher));
-        let fingerprint = hasher.finish();
+            let hash = hasher.finish();
+            hasher_of_all.write_u64(hash);
+            part_hashes.push(hash as u32);
+        }
+        let fingerprint = hasher_of_all.finish();
         let is_match = |partition: &&Arc<P>| partition.key().equals(runtime, scope);
         let find = |bucket: &[Arc<P>]| bucket.iter().find(is_match).cloned();
         if let Some(found) = self.map.get(&fingerprint).and_then(|bucket| find(&bucket)) {
             return found;
         }
 
-        let partition = Arc::new(new(PartitionKey {
-            runtime: Runtime::current().expect("the caller has found a runtime"),
+        let partition = new(PartitionKey {
+            runtime,
             fingerprint,
-            runtime_id: runtime,
             scope: StoredParts::new(scope),
-            part_hashes: scope.iter().map(hash_part).collect(),
-        }));
+            part_hashes,
+        });
         let mut bucket = self.map.entry(fingerprint).or_default();
-        find(&bucket).unwrap_or_else(|| {
-            bucket.push(Arc::clone(&partition));
-            let len = self.len.fetch_add(1, Relaxed) + 1;
+        if let Some(found) = find(&bucket) {
+            return found;
+        }
+        bucket.push(Arc::clone(&partition));
+        let len = self.len.fetch_add(1, Relaxed) + 1;
+        drop(bucket);
+        if len > SMALL {
             self.peak.fetch_max(len, Relaxed);
-            Arc::clone(&partition)
-        })
+        } else if len == 2 {
+            self.end_rest();
+        }
+        partition
+    }
+
+    /// Whether a partition whose last batch has ended may stay. It must keep nothing of the user's alive.
+    pub(crate) fn lets_rest(&self, key: &PartitionKey) -> bool {
+        let may_rest = self.len() == 1 && !key.scope.has_values();
+        if may_rest {
+            self.last_to_rest.store(key.fingerprint, Relaxed);
+        }
+        may_rest
+    }
+
+    fn end_rest(&self) {
+        let bucket = self.map.get(&self.last_to_rest.load(Relaxed));
+        let rested = bucket.and_then(|bucket| bucket.first().cloned());
+        rested.inspect(|partition| partition.stop_resting());
     }
 
     /// Does nothing if the partition has already been removed.

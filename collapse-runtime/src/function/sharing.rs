@@ -17,7 +17,7 @@ impl<P: Partition> Function<P> {
         let partitions = self.partitions.to_vec();
         let scopes = partitions.iter().map(|partition| WaitingScope {
             calls: partition.waiting() as u64,
-            runtime: partition.key().runtime.id(),
+            runtime: partition.key().runtime,
             part_hashes: partition.key().part_hashes.to_vec(),
         });
         self.telemetry

@@ -74,7 +74,10 @@ impl Load {
 
     pub(crate) fn note_batch_time(&mut self, took: Duration) {
         let (usual, unqueued) = self.times.map_or((took, took), |old| {
-            ((old.usual * 3 + took) / 4, ((old.unqueued * 31 + took) / 32).min(took))
+            (
+                (old.usual * 3 + took) / 4,
+                ((old.unqueued * 31 + took) / 32).min(took),
+            )
         });
         self.times = Some(BatchTimes { usual, unqueued });
     }

@@ -168,15 +168,15 @@ struct Kept {
 }
 
 impl Owner {
-    /// The scope's monitor, if it has had trouble lately. `runtime` must be the current one.
+    /// The scope's monitor, if it has had trouble lately. Its runtime must be the current one.
     #[inline]
-    pub(crate) fn existing_monitor(
-        self,
-        fingerprint: u64,
-        runtime: &Runtime,
-    ) -> Option<Arc<Monitor>> {
-        let has_any = self.monitors.has_any.load(Relaxed);
-        has_any.then(|| self.with_scopes(|scopes| self.find(scopes, fingerprint, runtime)))?
+    pub(crate) fn existing_monitor(self, fingerprint: u64) -> Option<Arc<Monitor>> {
+        let runtime = self
+            .monitors
+            .has_any
+            .load(Relaxed)
+            .then(Runtime::current)??;
+        self.with_scopes(|scopes| self.find(scopes, fingerprint, &runtime))
     }
 
     pub(crate) fn monitor(self, fingerprint: u64, runtime: &Runtime) -> Arc<Monitor> {

@@ -72,7 +72,7 @@ pub(super) fn start(
     fetch: &mut dyn Fetch,
 ) -> Option<Step> {
     let (function, sealed) = (batch.partition.function, Arc::clone(batch.sealed()));
-    function.give_size_hint(
+    function.traffic.give_size_hint(
         subset
             .as_ref()
             .map_or(sealed.keys.len(), |subset| subset.len()),
@@ -129,7 +129,7 @@ fn follow_up(
 
 fn spawn(batch: &Arc<Batch>, attempt: AttemptId, mut future: Spawned) {
     let owned = Arc::clone(batch);
-    let task = batch.partition.key.runtime.spawn(poll_fn(move |cx| {
+    let task = batch.runtime.spawn(poll_fn(move |cx| {
         let report = ready!(guarded(&owned, || future.as_mut().poll(cx)));
         finish(&owned, attempt, None, report);
         Poll::Ready(())

@@ -8,10 +8,13 @@ use super::shared_run::SharedRuns;
 use crate::erased::Erased;
 use crate::limit::Place;
 use crate::observe::{BatchSpan, Cause};
+use crate::rt::Runtime;
 
 /// `P` is the partition, about which a batch need know nothing.
 pub(super) struct Batch<P> {
     pub(super) partition: Arc<P>,
+    /// Not kept by the partition, which may rest for longer than its runtime lives.
+    pub(super) runtime: Runtime,
     /// Names it in its partition only until `end` is set.
     pub(super) id: BatchId,
     /// Set when it stops taking new keys.
@@ -50,9 +53,10 @@ pub(crate) enum Outcome {
 }
 
 impl<P> Batch<P> {
-    pub(super) fn new(partition: Arc<P>, id: BatchId) -> Arc<Self> {
+    pub(super) fn new(partition: Arc<P>, runtime: Runtime, id: BatchId) -> Arc<Self> {
         Arc::new(Self {
             partition,
+            runtime,
             id,
             sealed: OnceLock::new(),
             end: OnceLock::new(),

@@ -8,10 +8,10 @@ use std::task::{Context, Poll, Waker};
 use super::attempt::{self, Fetch};
 use super::batch::End;
 use super::fallback::{BodyRun, Fallback, Progress};
-use super::keys::KeyHash;
+use super::keys::{KeyHash, Newcomer};
 use super::machine::{Arrival, KeyIndex, Release, Step};
-use super::partition::{Function, Newcomer};
-use super::seat::Seat;
+use super::partition::Function;
+use super::seat::{self, Buffered, Entrance, Seat};
 use crate::erased::{Compared, Erased, Part};
 use crate::limit::{BodyPlace, Need};
 use crate::observe::Cause;
@@ -42,6 +42,7 @@ pub(crate) struct Call {
 
 /// A call passes through these from top to bottom, and skips those that it does not need.
 enum Stage {
+    Buffered(Buffered),
     /// It has a `Fallback` once it has been released and has found no slot.
     InBatch(Seat, Option<Box<Fallback>>),
     /// It has no batch any more, and waits for a slot or for another caller's run of the body.
@@ -125,8 +126,10 @@ impl Call {
         scope: &[&dyn Part],
         newcomer: Newcomer<'_>,
     ) {
-        let (seat, arrival) = Seat::take(function, runtime, scope, newcomer);
-        (self.stage, self.arrival) = (Stage::InBatch(seat, None), arrival);
+        (self.stage, self.arrival) = match seat::enter(function, runtime, scope, newcomer) {
+            Entrance::Seated(seat, arrival) => (Stage::InBatch(seat, None), arrival),
+            Entrance::Buffered(buffered) => (Stage::Buffered(buffered), Arrival::Wait),
+        };
     }
 
     #[inline]
@@ -134,6 +137,10 @@ impl Call {
         // Even if the batch has ended since the join, a wake is on its way.
         let is_ready = match mem::replace(&mut self.arrival, Arrival::Poll) {
             Arrival::Wait => false,
+            Arrival::Requeue => {
+                cx.waker().wake_by_ref();
+                false
+            }
             Arrival::Yield => {
                 rt::yield_to_scheduler(cx);
                 false
@@ -146,9 +153,14 @@ impl Call {
         // A batch future that is still here was taken over, or will never be woken.
         fetch.stop();
         if !is_ready {
+            self.take_seat();
             self.stage = Stage::RunBody(BodyRun::default());
         }
         Poll::Ready(match &mut self.stage {
+            Stage::Buffered(buffered) => {
+                let (answers, key) = buffered.answer().expect("otherwise it has taken its seat");
+                Turn::Answered(answers, key)
+            }
             Stage::InBatch(seat, _) => match seat.batch.end.get() {
                 Some(End::Answered(answers, _)) => Turn::Answered(&**answers, seat.key),
                 Some(End::Rejected(error)) => Turn::Rejected(Arc::clone(error)),
@@ -163,13 +175,33 @@ impl Call {
 
     #[inline]
     fn is_answered(&self) -> bool {
-        matches!(&self.stage, Stage::InBatch(seat, _) if matches!(seat.batch.end.get(), Some(End::Answered(..))))
+        match &self.stage {
+            Stage::Buffered(buffered) => buffered.answer().is_some(),
+            Stage::InBatch(seat, _) => matches!(seat.batch.end.get(), Some(End::Answered(..))),
+            _ => false,
+        }
+    }
+
+    /// Moves on from [`Stage::Buffered`].
+    fn take_seat(&mut self) {
+        self.stage = match mem::replace(&mut self.stage, Stage::TimedOut) {
+            Stage::Buffered(buffered) => match buffered.into_seat() {
+                Some(seat) => Stage::InBatch(seat, None),
+                None => Stage::RunBody(BodyRun::default()),
+            },
+            later => later,
+        };
     }
 
     /// Goes through the stages until it must wait. Whether it has come to a [`Turn`].
     fn advance(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> bool {
         loop {
             let next = match &mut self.stage {
+                Stage::Buffered(buffered) if buffered.keeps_waiting(cx.waker()) => return false,
+                Stage::Buffered(_) => {
+                    self.take_seat();
+                    continue;
+                }
                 Stage::InBatch(seat, fallback) => match take_part(seat, fallback, cx, fetch) {
                     Next::Sleep => return false,
                     Next::Leave(next) => next,
@@ -203,6 +235,7 @@ impl Call {
 
     /// The batch was answered, but has nothing for this caller.
     pub(crate) fn fall_back(&mut self, cause: Cause) {
+        self.take_seat();
         if let Stage::InBatch(seat, fallback) = &mut self.stage {
             let end = seat.batch.end.get();
             let has_company =
@@ -213,7 +246,10 @@ impl Call {
 
     /// Whether its [`Turn`] was the batch's doing, and came from no body or cache.
     pub(crate) fn was_decided_by_batch(&self) -> bool {
-        matches!(self.stage, Stage::InBatch(..) | Stage::TimedOut)
+        matches!(
+            self.stage,
+            Stage::Buffered(_) | Stage::InBatch(..) | Stage::TimedOut
+        )
     }
 
     /// For `verify`: the body runs too, with no slot, and the request cache gets its answer.
@@ -226,6 +262,16 @@ impl Call {
     pub(crate) fn remember(&mut self, copy: &dyn Fn() -> Arc<Erased>) {
         if let Some(cache_miss) = self.cache_miss.take() {
             cache_miss.fill(copy());
+        }
+    }
+}
+
+/// A call can leave its batch only from its seat.
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        if matches!(&self.stage, Stage::Buffered(buffered) if buffered.answer().is_none()) {
+            self.take_seat();
         }
     }
 }
@@ -349,7 +395,7 @@ fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
         .filter(|_| cause != Cause::Suspended);
     Box::new(Fallback::new(
         FunctionId::of(partition.function),
-        Some(BodyPlace::new(Arc::clone(partition.monitor()))),
+        Some(BodyPlace::new(Arc::clone(seat.batch.monitor()))),
         sealed.and_then(|sealed| sealed.runs.of(seat.key, has_company)),
         partition.function.settings.limits().max_wait,
     ))

@@ -1,11 +1,15 @@
 //! The distinct keys of a batch, in order of arrival.
 
+use std::any::Any;
+use std::cell::Cell;
 use std::hash::{BuildHasher, Hash};
+use std::task::Waker;
 
 use hashbrown::HashTable;
 
 use super::machine::KeyIndex;
 use crate::erased::{Erased, ONE_TYPE, unerase};
+use crate::rt::unwind;
 
 /// A key's hash, kept beside its index so that no table ever calls the user's `Hash`.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,11 +29,21 @@ impl KeyHash {
     }
 }
 
+/// A call on its way into a batch. What the batch does not take stays with the call.
+pub(super) struct Newcomer<'a> {
+    pub(super) hash: KeyHash,
+    pub(super) key: &'a mut dyn NewKey,
+    pub(super) weight: usize,
+    pub(super) waker: Option<Waker>,
+}
+
 /// A caller's key on its way into an erased `Vec<K>`. It stays with the caller if it merges.
 pub(crate) trait NewKey {
     fn new_list(&self, capacity: usize) -> Box<Erased>;
     fn equals(&self, list: &Erased, index: KeyIndex) -> bool;
     fn move_into(&mut self, list: &mut Erased);
+    fn new_buffer(&self, capacity: usize) -> Box<dyn BufferedKeys>;
+    fn as_any(&mut self) -> &mut dyn Any;
 }
 
 impl<K: Eq + Send + Sync + 'static> NewKey for Option<K> {
@@ -45,23 +59,52 @@ impl<K: Eq + Send + Sync + 'static> NewKey for Option<K> {
         let list = list.downcast_mut::<Vec<K>>().expect(ONE_TYPE);
         list.push(self.take().expect("a key joins one batch"));
     }
+
+    fn new_buffer(&self, capacity: usize) -> Box<dyn BufferedKeys> {
+        Box::new(Vec::<Self>::with_capacity(capacity))
+    }
+
+    fn as_any(&mut self) -> &mut dyn Any {
+        self
+    }
+}
+
+/// Keys that have not been compared with those of their batch yet.
+pub(crate) trait BufferedKeys: Send {
+    fn push(&mut self, key: &mut dyn NewKey);
+    fn get(&mut self, index: usize) -> &mut dyn NewKey;
+}
+
+impl<K: Eq + Send + Sync + 'static> BufferedKeys for Vec<Option<K>> {
+    fn push(&mut self, key: &mut dyn NewKey) {
+        let key: &mut Option<K> = key.as_any().downcast_mut().expect(ONE_TYPE);
+        self.push(key.take());
+    }
+
+    fn get(&mut self, index: usize) -> &mut dyn NewKey {
+        &mut self[index]
+    }
 }
 
 pub(super) struct KeySet {
     list: Box<Erased>,
+    /// The first key is not in the table, so that a lone call need not allocate one.
+    first: Option<KeyHash>,
     table: HashTable<(KeyHash, KeyIndex)>,
 }
 
 impl KeySet {
+    #[inline]
     pub(super) fn for_keys_like(key: &dyn NewKey, capacity: usize) -> Self {
         Self {
             list: key.new_list(capacity),
-            table: HashTable::with_capacity(capacity),
+            first: None,
+            table: HashTable::with_capacity(capacity.saturating_sub(1)),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.table.len()
+        usize::from(self.first.is_some()) + self.table.len()
     }
 
     pub(super) fn list(&self) -> &Erased {
@@ -70,21 +113,47 @@ impl KeySet {
 
     #[inline]
     pub(super) fn find(&self, hash: KeyHash, is_at: impl Fn(KeyIndex) -> bool) -> Option<KeyIndex> {
+        if self.first == Some(hash) && is_at(0) {
+            return Some(0);
+        }
         let is_match = |&(stored, index): &(KeyHash, KeyIndex)| stored == hash && is_at(index);
         let &(_, index) = self.table.find(hash.widened(), is_match)?;
         Some(index)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, hash: KeyHash, key: &mut dyn NewKey) -> KeyIndex {
-        let index = self.table.len() as KeyIndex;
+        let index = self.len() as KeyIndex;
         key.move_into(&mut *self.list);
-        self.table
-            .insert_unique(hash.widened(), (hash, index), |(hash, _)| hash.widened());
+        match self.first {
+            None => self.first = Some(hash),
+            Some(_) => {
+                _ = self
+                    .table
+                    .insert_unique(hash.widened(), (hash, index), |(hash, _)| hash.widened())
+            }
+        }
         index
     }
 
+    /// The index of an equal key, or else the one that `key` is given. `None` if its `Eq` panics.
+    #[inline]
+    pub(super) fn find_or_insert(
+        &mut self,
+        hash: KeyHash,
+        key: &mut dyn NewKey,
+    ) -> Option<KeyIndex> {
+        let has_panicked = Cell::new(false);
+        let known = self.find(hash, |index| {
+            let is_equal = unwind::catch(|| key.equals(self.list(), index));
+            has_panicked.set(is_equal.is_err());
+            is_equal.unwrap_or(true)
+        });
+        (!has_panicked.get()).then(|| known.unwrap_or_else(|| self.insert(hash, key)))
+    }
+
     pub(super) fn entries(&self) -> impl Iterator<Item = (KeyHash, KeyIndex)> {
-        self.table.iter().copied()
+        let first = self.first.map(|hash| (hash, 0));
+        first.into_iter().chain(self.table.iter().copied())
     }
 }

@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::batch::{Batch, End, Outcome, Sealed};
-use super::keys::{KeyHash, KeySet, NewKey};
+use super::buffer::{Buffers, Contention, Leftovers};
+use super::keys::{KeyHash, KeySet, NewKey, Newcomer};
 use super::listed_keys::ListedKeys;
 use super::machine::{
-    BatchId, CallerId, Effect, Effects, Ended, Ending, KeyIndex, Machine, Moves, Suspicion, Tally,
-    Trouble, WakeOrder,
+    BatchId, CallerId, Effect, Effects, Ending, KeyIndex, Machine, Moves, Suspicion, Trouble,
+    WakeOrder,
 };
 use super::shared_run::SharedRuns;
 use crate::limit::{Lesson, Slot};
@@ -25,7 +26,10 @@ pub(super) struct Ledger<P> {
     /// The keys of the machine's open batch.
     open_keys: Option<KeySet>,
     pub(super) machine: Machine,
-    listed_keys: ListedKeys,
+    pub(super) listed_keys: ListedKeys,
+    /// Calls that are on their way into the open batch.
+    pub(super) buffers: Option<(BatchId, Buffers<P>)>,
+    pub(super) contention: Contention,
     /// By the machine's ids.
     entries: SmallVec<[Option<Entry<P>>; 1]>,
     /// The last batch has ended, and the partition is leaving the map. It takes no more callers.
@@ -46,9 +50,11 @@ pub(super) struct Entry<P> {
 
 pub(super) enum Chore<P> {
     Wake(Waker),
-    Discard(Waker),
+    DiscardKeys(Leftovers),
     FreeSlot(Arc<Batch<P>>, Option<Slot>),
     Cancel(Task),
+    /// Take the partition out of the map.
+    Retire,
     StartTimer(Arc<Batch<P>>, Instant),
     CheckStall(Arc<Batch<P>>, Suspicion),
 }
@@ -60,35 +66,36 @@ pub(super) enum News<P> {
     Lesson(Lesson, Option<Duration>),
 }
 
-/// What is left of a batch that has ended: things to free, callers to wake and counts to report.
-pub(super) struct Remains<P> {
-    pub(super) entry: Entry<P>,
-    pub(super) tally: Tally,
-    pub(super) backlog_change: isize,
-    /// It was the last, so the partition must be taken out of the map.
-    pub(super) retires: bool,
-}
-
-/// What an event leaves for after unlocking.
+/// What an event leads to. The machine's effects are applied under the lock, and the rest after it.
 pub(super) struct Agenda<P> {
-    pub(super) remains: Option<Remains<P>>,
-    pub(super) chores: SmallVec<[Chore<P>; 2]>,
+    pub(super) effects: Effects,
+    /// That of the batch that has ended, with things to free and callers to wake.
+    pub(super) ended: Option<Entry<P>>,
+    pub(super) chores: SmallVec<[Chore<P>; 1]>,
     pub(super) news: Vec<News<P>>,
 }
 
 impl<P> Agenda<P> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self { remains: None, chores: SmallVec::new(), news: Vec::new() }
+        Self {
+            effects: Effects::default(),
+            ended: None,
+            chores: SmallVec::new(),
+            news: Vec::new(),
+        }
     }
 }
 
 impl<P> Ledger<P> {
+    #[inline]
     pub(super) fn new(machine: Machine) -> Self {
         Self {
             machine,
             open_keys: None,
             listed_keys: ListedKeys::default(),
+            buffers: None,
+            contention: Contention::default(),
             entries: SmallVec::new(),
             is_retired: false,
         }
@@ -125,6 +132,39 @@ impl<P> Ledger<P> {
         keys.insert(hash, key)
     }
 
+    pub(super) fn waiting(&self) -> usize {
+        let buffered = self
+            .buffers
+            .as_ref()
+            .map_or(0, |(_, buffers)| buffers.len());
+        self.machine.waiting() + buffered
+    }
+
+    /// Lets the calls in the batch's buffers join it. This must come before any event about it.
+    #[inline]
+    pub(super) fn merge_buffers(&mut self, id: BatchId, agenda: &mut Agenda<P>) {
+        if let Some((_, buffers)) = self.buffers.take_if(|(open, _)| *open == id) {
+            self.merge(id, buffers, agenda);
+        }
+    }
+
+    fn merge(&mut self, id: BatchId, buffers: Buffers<P>, agenda: &mut Agenda<P>) {
+        let keys = self.open_keys.as_mut().expect("a batch is open");
+        let entry = self.entries[id].as_mut().expect("the batch has not ended");
+        let mut join = self.machine.join_routinely(id);
+        let leftovers = buffers.merge(|call: &mut Newcomer<'_>| {
+            // This is another caller's task, or a timer, so a panic in `Eq` must not unwind it.
+            let Some(key) = keys.find_or_insert(call.hash, call.key) else {
+                agenda.chores.extend(call.waker.take().map(Chore::Wake));
+                return None;
+            };
+            let caller = join(key);
+            entry.set_waker(caller, call.waker.take());
+            Some((caller, key))
+        });
+        agenda.chores.push(Chore::DiscardKeys(leftovers));
+    }
+
     /// Enters the batch that the machine has just opened.
     pub(super) fn open(&mut self, batch: Arc<Batch<P>>, key: &dyn NewKey, capacity: usize) {
         self.open_keys = Some(KeySet::for_keys_like(key, capacity));
@@ -144,25 +184,20 @@ impl<P> Ledger<P> {
 
     /// `reply` is taken if one of the effects ends its batch with it.
     #[inline]
-    pub(super) fn apply(
-        &mut self,
-        effects: &mut Effects,
-        reply: &mut Option<Outcome>,
-        agenda: &mut Agenda<P>,
-    ) {
-        if !effects.list.is_empty() {
-            self.apply_each(effects, reply, agenda);
+    pub(super) fn apply(&mut self, agenda: &mut Agenda<P>, reply: &mut Option<Outcome>) {
+        if !agenda.effects.list.is_empty() {
+            self.apply_each(agenda, reply);
         }
     }
 
-    fn apply_each(
-        &mut self,
-        effects: &mut Effects,
-        reply: &mut Option<Outcome>,
-        agenda: &mut Agenda<P>,
-    ) {
+    fn apply_each(&mut self, agenda: &mut Agenda<P>, reply: &mut Option<Outcome>) {
+        let Agenda {
+            effects,
+            chores,
+            news,
+            ..
+        } = agenda;
         for &effect in &effects.list {
-            let chores = &mut agenda.chores;
             match effect {
                 Effect::Wake(id, caller) => {
                     chores.extend(self.set_waker(id, caller, None).map(Chore::Wake))
@@ -171,6 +206,7 @@ impl<P> Ledger<P> {
                     .entry(id)
                     .wake_all(order, |waker| chores.push(Chore::Wake(waker))),
                 Effect::Seal(id) => {
+                    debug_assert!(self.buffers.is_none(), "buffers are merged first");
                     let keys = self.open_keys.take().expect("a batch is open");
                     let runs = SharedRuns::default();
                     self.entry(id)
@@ -201,60 +237,55 @@ impl<P> Ledger<P> {
                     ));
                 }
                 Effect::Report(id, trouble) => {
-                    agenda
-                        .news
-                        .push(News::Trouble(Arc::clone(&self.entry(id).batch), trouble));
+                    news.push(News::Trouble(Arc::clone(&self.entry(id).batch), trouble));
                 }
-                Effect::Learn(lesson) => agenda
-                    .news
-                    .push(News::Lesson(lesson, self.machine.batch_time())),
+                Effect::Learn(lesson) => news.push(News::Lesson(lesson, self.machine.batch_time())),
                 Effect::End(id) => {
-                    let ended = effects.ended.take().expect("an event ends one batch");
-                    agenda.remains = Some(self.end(id, ended, reply));
+                    let ending = effects.ending.take().expect("an event ends one batch");
+                    self.end(id, ending, reply);
+                    agenda.ended = self.entries[id].take();
                 }
             }
         }
         effects.list.clear();
     }
 
-    fn end(
-        &mut self,
-        id: BatchId,
-        ended: Ended,
-        reply: &mut Option<Outcome>,
-    ) -> Remains<P> {
+    fn end(&mut self, id: BatchId, ending: Ending, reply: &mut Option<Outcome>) {
         self.unlist(id);
-        let mut entry = self.entries[id].take().expect("a batch ends once");
-        let end = match ended.ending {
+        let end = match ending {
             Ending::Replied(demand) => match reply.take() {
                 Some(Outcome::Answered(answers)) => End::Answered(answers, demand),
                 Some(Outcome::Rejected(error)) => End::Rejected(error),
                 Some(Outcome::Failed(_)) | None => unreachable!("a failure is no reply"),
             },
             Ending::Unwanted | Ending::Stranded => End::Unanswered,
-            Ending::Split(halves, moves) => self.split(&mut entry, halves, moves),
+            Ending::Split(halves, moves) => self.split(id, halves, moves),
         };
-        entry.batch.end.get_or_init(|| end);
-        self.is_retired = self.machine.is_empty();
-        Remains {
-            entry,
-            tally: ended.tally,
-            backlog_change: ended.backlog_change,
-            retires: self.is_retired,
-        }
+        self.entry(id).batch.end.get_or_init(|| end);
+    }
+
+    pub(super) fn has_had_a_batch(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
+    /// Whether it has never had two batches at once, and so has not grown.
+    pub(super) fn is_small(&self) -> bool {
+        self.entries.len() <= 1
     }
 
     /// The callers are not woken: each finds its way to its half when it is next polled or dropped.
-    fn split(&mut self, whole: &mut Entry<P>, ids: [BatchId; 2], moves: Moves) -> End<P> {
+    fn split(&mut self, whole: BatchId, ids: [BatchId; 2], moves: Moves) -> End<P> {
+        let whole = self.entry(whole);
+        let (wakers, whole) = (mem::take(&mut whole.wakers), Arc::clone(&whole.batch));
         let halves = ids.map(|id| {
-            let half = Batch::new(Arc::clone(&whole.batch.partition), id);
-            half.sealed.get_or_init(|| Arc::clone(whole.batch.sealed()));
+            let half = Batch::new(Arc::clone(&whole.partition), whole.runtime.clone(), id);
+            half.sealed.get_or_init(|| Arc::clone(whole.sealed()));
             self.enter(Arc::clone(&half), Wakers::new());
             half
         });
-        for (waker, &(half, caller)) in whole.wakers.iter_mut().zip(&moves) {
+        for (waker, &(half, caller)) in wakers.into_iter().zip(&moves) {
             if waker.is_some() {
-                self.set_waker(ids[usize::from(half)], caller, waker.take());
+                self.set_waker(ids[usize::from(half)], caller, waker);
             }
         }
         End::Split(halves, moves)
@@ -289,6 +320,10 @@ impl<P> Entry<P> {
             self.wakers.push(waker);
             return None;
         }
+        self.replace_waker(caller, waker)
+    }
+
+    fn replace_waker(&mut self, caller: CallerId, waker: Option<Waker>) -> Option<Waker> {
         if caller as usize > self.wakers.len() {
             self.wakers.resize(caller as usize + 1, None);
         }

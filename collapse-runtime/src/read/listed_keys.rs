@@ -12,6 +12,10 @@ type Entry = (KeyHash, BatchId, KeyIndex);
 pub(super) struct ListedKeys(HashTable<Entry>);
 
 impl ListedKeys {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     #[inline]
     pub(super) fn find(
         &self,

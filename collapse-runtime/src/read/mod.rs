@@ -5,6 +5,7 @@
 
 mod attempt;
 mod batch;
+mod buffer;
 mod call;
 mod fallback;
 mod keys;

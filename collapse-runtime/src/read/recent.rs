@@ -8,16 +8,17 @@ use std::cell::RefCell;
 use std::mem;
 use std::sync::{Arc, Weak};
 
-use super::partition::Batch;
+use super::partition::{Batch, Buffer};
 
 struct Recent {
     fingerprint: u64,
     /// Kept only once its partition has come up twice in a row, so that scattered calls pay nothing.
     batch: Weak<Batch>,
+    buffer: Weak<Buffer>,
 }
 
 thread_local! {
-    static RECENT: RefCell<Recent> = const { RefCell::new(Recent { fingerprint: 0, batch: Weak::new() }) };
+    static RECENT: RefCell<Recent> = const { RefCell::new(Recent { fingerprint: 0, batch: Weak::new(), buffer: Weak::new() }) };
 }
 
 /// It may have ended, and may belong to any function, runtime and scope.
@@ -26,6 +27,18 @@ pub(super) fn batch() -> Option<Arc<Batch>> {
     RECENT
         .try_with(|recent| recent.borrow().batch.upgrade())
         .ok()?
+}
+
+/// It may have been merged, and may belong to any function, runtime and scope.
+#[inline]
+pub(super) fn buffer() -> Option<Arc<Buffer>> {
+    RECENT
+        .try_with(|recent| recent.borrow().buffer.upgrade())
+        .ok()?
+}
+
+pub(super) fn remember_buffer(buffer: &Arc<Buffer>) {
+    let _ = RECENT.try_with(|recent| recent.borrow_mut().buffer = Arc::downgrade(buffer));
 }
 
 pub(super) fn remember(batch: &Arc<Batch>) {

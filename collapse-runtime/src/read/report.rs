@@ -22,12 +22,7 @@ pub(super) fn trouble<P>(telemetry: &Telemetry, batch: &Batch<P>, trouble: Troub
     telemetry.log_failed_batch(batch.span.get(telemetry.name()).as_deref(), &problem, now);
 }
 
-pub(super) fn ended<P>(
-    telemetry: &Telemetry,
-    batch: &Batch<P>,
-    tally: &Tally,
-    backlog_change: isize,
-) {
+pub(super) fn ended<P>(telemetry: &Telemetry, batch: &Batch<P>, tally: &Tally) {
     telemetry.count(Counter::Calls, tally.calls);
     telemetry.count(Counter::MergedCalls, tally.merged);
     telemetry.count(Counter::Restarts, tally.restarts);
@@ -42,8 +37,8 @@ pub(super) fn ended<P>(
         Some(End::Split(..)) => telemetry.count(Counter::SplitBatches, 1),
         _ => {}
     }
-    if backlog_change != 0 {
-        telemetry.move_queue_depth(backlog_change);
+    if tally.backlog_change != 0 {
+        telemetry.move_queue_depth(tally.backlog_change);
     }
     batch
         .span

@@ -1,12 +1,15 @@
 //! A call's membership of a batch, from joining to leaving.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::batch::End;
+use super::buffer::Number;
+use super::keys::Newcomer;
 use super::machine::{Arrival, CallerId, KeyIndex};
-use super::partition::{Batch, Function, Newcomer, Partition};
+use super::partition::{Batch, Buffer, Function, Joined, Partition};
 use super::recent;
-use crate::erased::Part;
+use crate::erased::{Erased, Part};
 use crate::rt::RuntimeId;
 
 /// Dropping it leaves the batch, and passes on its duties.
@@ -16,54 +19,119 @@ pub(super) struct Seat {
     pub(super) key: KeyIndex,
 }
 
-impl Seat {
-    pub(super) fn take(
-        function: &'static Function,
-        runtime: RuntimeId,
-        scope: &[&dyn Part],
-        mut newcomer: Newcomer<'_>,
-    ) -> (Self, Arrival) {
-        let serves = |batch: &Arc<Batch>| batch.partition.serves(function, runtime, scope);
-        let mut recent = recent::batch().filter(serves);
-        let mut agenda = None;
-        let joined = loop {
-            let found;
-            let partition = match &recent {
-                Some(batch) => &batch.partition,
-                None => {
-                    let new = |key| Partition::new(function, key);
-                    found =
-                        function
-                            .partitions
-                            .find_or_insert(&function.hasher, runtime, scope, new);
-                    &found
-                }
-            };
-            if let Some(joined) = partition.join(&mut newcomer, recent.as_ref(), &mut agenda) {
-                break joined;
-            }
-            function.partitions.remove(partition);
-            recent = None;
-        };
-        let batch = joined
-            .batch
-            .inspect(recent::remember)
-            .or_else(|| recent.take());
-        // Built first, so that the batch is left should anything below panic.
-        let seat = Self {
-            batch: batch.expect("the call joined the recent batch or another"),
-            caller: joined.caller,
-            key: joined.key,
-        };
-        if let Some(agenda) = &mut agenda {
-            seat.batch.partition.carry_out(agenda);
+/// A call in one of its batch's buffers. To do anything but read an answer, it takes its seat.
+pub(super) struct Buffered {
+    buffer: Arc<Buffer>,
+    number: Number,
+}
+
+pub(super) enum Entrance {
+    Seated(Seat, Arrival),
+    Buffered(Buffered),
+}
+
+/// Puts a call into a batch of its scope.
+#[inline]
+pub(super) fn enter(
+    function: &'static Function,
+    runtime: RuntimeId,
+    scope: &[&dyn Part],
+    mut newcomer: Newcomer<'_>,
+) -> Entrance {
+    let serves = |buffer: &Arc<Buffer>| buffer.batch.partition.serves(function, runtime, scope);
+    if let Some(buffer) = recent::buffer().filter(serves) {
+        if let Some(number) = buffer.add(&mut newcomer) {
+            buffer.batch.span.link_caller(function.name());
+            return Entrance::Buffered(Buffered { buffer, number });
         }
-        seat.batch.span.link_caller(function.name());
-        // It may hold the last of an ended batch's values, and a panic at the return leaks `seat`.
-        drop(recent);
-        (seat, joined.arrival)
+    }
+    enter_under_lock(function, runtime, scope, newcomer)
+}
+
+#[inline(never)]
+fn enter_under_lock(
+    function: &'static Function,
+    runtime: RuntimeId,
+    scope: &[&dyn Part],
+    mut newcomer: Newcomer<'_>,
+) -> Entrance {
+    let serves = |batch: &Arc<Batch>| batch.partition.serves(function, runtime, scope);
+    let mut recent = recent::batch().filter(serves);
+    let mut agenda = None;
+    let joined = loop {
+        let found;
+        let partition = match &recent {
+            Some(batch) => &batch.partition,
+            None => {
+                let new = |key| Partition::new(function, key);
+                found = function
+                    .partitions
+                    .find_or_insert(&function.hasher, runtime, scope, new);
+                &found
+            }
+        };
+        if let Some(joined) = partition.join(&mut newcomer, recent.as_ref(), &mut agenda) {
+            break joined;
+        }
+        function.partitions.remove(partition);
+        recent = None;
+    };
+    let joined = match joined {
+        Joined::Seated(seated) => seated,
+        Joined::Buffered(buffer, number) => {
+            recent::remember(&buffer.batch);
+            recent::remember_buffer(&buffer);
+            buffer.batch.span.link_caller(function.name());
+            return Entrance::Buffered(Buffered { buffer, number });
+        }
+    };
+    let batch = joined
+        .batch
+        .inspect(recent::remember)
+        .or_else(|| recent.take());
+    // Built first, so that the batch is left should anything below panic.
+    let seat = Seat {
+        batch: batch.expect("the call joined the recent batch or another"),
+        caller: joined.caller,
+        key: joined.key,
+    };
+    if let Some(agenda) = &mut agenda {
+        seat.batch.carry_out(agenda);
+    }
+    seat.batch.span.link_caller(function.name());
+    // It may hold the last of an ended batch's values, and a panic at the return leaks `seat`.
+    drop(recent);
+    Entrance::Seated(seat, joined.arrival)
+}
+
+impl Buffered {
+    #[inline]
+    pub(super) fn answer(&self) -> Option<(&Erased, KeyIndex)> {
+        let End::Answered(answers, _) = self.buffer.batch.end.get()? else {
+            return None;
+        };
+        let (_, key) = self.buffer.position(self.number)??;
+        Some((&**answers, key))
     }
 
+    /// Whether it is still in its buffer, where there is nothing to do but wait for `waker`.
+    pub(super) fn keeps_waiting(&self, waker: &Waker) -> bool {
+        self.buffer.keeps_waiting(self.number, waker)
+    }
+
+    /// `None` if the batch has not taken it.
+    pub(super) fn into_seat(self) -> Option<Seat> {
+        let Self { buffer, number } = &self;
+        if buffer.position(*number).is_none() {
+            buffer.batch.merge_buffers();
+        }
+        let (caller, key) = buffer.position(*number).expect("it is merged")?;
+        let batch = Arc::clone(&buffer.batch);
+        Some(Seat { batch, caller, key })
+    }
+}
+
+impl Seat {
     /// Whether its batch has ended. If that was split, it first moves to its half.
     #[inline]
     pub(super) fn has_ended(&mut self) -> bool {

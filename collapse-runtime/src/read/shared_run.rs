@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
+use foldhash::fast::FixedState;
+
 use super::machine::KeyIndex;
 use crate::erased::Erased;
 use crate::rt::Mutex;
@@ -13,7 +15,7 @@ use crate::rt::Mutex;
 /// Kept with a batch's keys, and used only once no more callers can join it. So a run that begins
 /// here is fresh for each of them, and for nobody else.
 #[derive(Default)]
-pub(super) struct SharedRuns(Mutex<HashMap<KeyIndex, Arc<SharedRun>>>);
+pub(super) struct SharedRuns(Mutex<HashMap<KeyIndex, Arc<SharedRun>, FixedState>>);
 
 impl SharedRuns {
     /// A key with no other caller now may have had one, who has left to run the body.

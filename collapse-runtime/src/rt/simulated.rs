@@ -3,8 +3,8 @@
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
@@ -74,6 +74,12 @@ pub(crate) fn shut_down() {
     drop(tasks);
 }
 
+/// Each call seems to come from another thread.
+pub(crate) fn thread_token() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    NEXT.fetch_add(1, SeqCst)
+}
+
 pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {
     cx.waker().wake_by_ref();
 }
@@ -126,6 +132,10 @@ impl Runtime {
     /// The task runs only when a model thread calls [`poll_tasks`].
     pub(crate) fn spawn_detached(&self, future: impl Future<Output = ()> + Send + 'static) {
         schedule(Box::pin(future));
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        2
     }
 
     pub(crate) fn queued_tasks(&self) -> usize {

@@ -3,6 +3,7 @@
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
+use std::ptr;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
@@ -17,6 +18,13 @@ pub(crate) use tokio::runtime::Id as RuntimeId;
 
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
+}
+
+/// Differs between threads that are alive, and is cheaper than a thread's id.
+#[inline]
+pub(crate) fn thread_token() -> usize {
+    thread_local!(static TOKEN: u8 = const { 0 });
+    TOKEN.with(|token| ptr::from_ref(token).addr())
 }
 
 /// Wakes the caller once the scheduler has given other ready tasks a turn.
@@ -73,6 +81,10 @@ impl Runtime {
             action.take().into_iter().for_each(|action| action());
             Poll::Ready(())
         }));
+    }
+
+    pub(crate) fn workers(&self) -> usize {
+        self.0.metrics().num_workers()
     }
 
     /// How many tasks wait in the global queue, which those on a worker's own queue overtake.

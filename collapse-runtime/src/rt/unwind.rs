@@ -27,3 +27,8 @@ pub(crate) async fn catch_async<F: Future>(future: F) -> Result<F::Output, Arc<s
     })
     .await
 }
+
+/// Drops the user's values. A panic in one's `Drop` must not end a task that others wait for.
+pub(crate) fn discard<T>(values: T) {
+    let _reported_by_the_panic_hook = catch(|| drop(values));
+}

@@ -13,11 +13,12 @@ use super::writer::{Item, Reply, Writer};
 use crate::gather::midpoint;
 use crate::observe::{BatchSpan, Counter, Telemetry};
 use crate::rt::reentry::{FunctionId, Inside};
+use crate::rt::unwind::discard;
 use crate::rt::{self, unwind};
 
 /// Only the runtime's shutdown can stop the task, since nobody gets a handle to it.
 pub(super) fn spawn(partition: Arc<Partition>) {
-    let runtime = partition.runtime().clone();
+    let runtime = partition.runtime.clone();
     // Made out here, because a runtime that has shut down drops a future without polling it.
     let mut watch = ShutdownWatch(Some(Arc::clone(&partition)));
     runtime.spawn_detached(async move {
@@ -257,7 +258,7 @@ impl Drop for Run {
             return;
         }
         let partition = Arc::clone(&self.partition);
-        let _entered = partition.runtime().enter();
+        let _entered = partition.runtime.enter();
         partition.runtime_gone();
         let at_stake = mem::take(&mut self.at_stake);
         let mut post = self.give_up(at_stake, "was running when its runtime shut down");
@@ -276,9 +277,4 @@ fn for_the_body(unsent: Unsent) -> impl Iterator<Item = (Arc<Mailbox>, Fate)> {
 fn deliver(post: Post) {
     let undelivered = post.into_iter().filter_map(|(to, fate)| to.deliver(fate));
     undelivered.for_each(discard);
-}
-
-/// Drops the user's values. A panic in one's `Drop` must not end the task that others wait for.
-fn discard<T>(values: T) {
-    let _reported_by_the_panic_hook = unwind::catch(|| drop(values));
 }

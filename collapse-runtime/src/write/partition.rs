@@ -37,6 +37,7 @@ pub(super) struct Entry {
 pub struct Partition {
     state: Mutex<State>,
     key: PartitionKey,
+    pub(super) runtime: Runtime,
     pub(super) function: &'static Function,
     /// Set once a caller has needed the body.
     monitor: OnceLock<Arc<Monitor>>,
@@ -76,7 +77,7 @@ pub(super) struct Chores {
 }
 
 impl Partition {
-    fn new(function: &'static Function, key: PartitionKey) -> Self {
+    fn new(function: &'static Function, key: PartitionKey) -> Arc<Self> {
         let state = State {
             machine: Machine::new(),
             alarm: Alarm::default(),
@@ -84,16 +85,13 @@ impl Partition {
             shown_visits: 0,
             is_retired: false,
         };
-        Self {
+        Arc::new(Self {
             state: Mutex::new(state),
             key,
+            runtime: Runtime::current().expect("the caller has found a runtime"),
             function,
             monitor: OnceLock::new(),
-        }
-    }
-
-    pub(super) fn runtime(&self) -> &Runtime {
-        &self.key.runtime
+        })
     }
 
     pub(super) fn gather(self: &Arc<Self>) -> Gathered<Entry, Arc<dyn Writer>> {
@@ -116,7 +114,7 @@ impl Partition {
     }
 
     fn update<R>(self: &Arc<Self>, event: impl FnOnce(&mut State, Instant) -> R) -> R {
-        let _entered = self.key.runtime.enter();
+        let _entered = self.runtime.enter();
         let mut state = self.state.lock();
         // Read under the lock, or a time from before a timer fired would look like a shutdown.
         let now = rt::now();
@@ -278,9 +276,14 @@ impl Visit {
     }
 
     pub(super) fn body_place(&self) -> BodyPlace {
-        let Partition { function, key, .. } = &*self.partition;
+        let Partition {
+            function,
+            key,
+            runtime,
+            ..
+        } = &*self.partition;
         let monitor = self.partition.monitor.get().cloned().unwrap_or_else(|| {
-            let monitor = function.monitors().monitor(key.fingerprint, &key.runtime);
+            let monitor = function.monitors().monitor(key.fingerprint, runtime);
             Arc::clone(self.partition.monitor.get_or_init(|| monitor))
         });
         BodyPlace::new(monitor)

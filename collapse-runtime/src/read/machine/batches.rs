@@ -8,7 +8,7 @@ use slab::Slab;
 use super::batch::{Batch, Moment};
 use super::callers::{CallerId, Callers, KeyIndex};
 use super::effect::{
-    Arrival, AttemptId, BatchId, Effect, Effects, Ended, Ending, Step, Suspicion, Trouble,
+    Arrival, AttemptId, BatchId, Effect, Effects, Ending, Step, Suspicion, Trouble,
 };
 use super::surroundings::Surroundings;
 use crate::config::Limits;
@@ -27,6 +27,7 @@ pub(crate) struct Machine {
 
 /// Joining. The partition calls these in the order in which they stand.
 impl Machine {
+    #[inline]
     pub(crate) fn new(shares_in_flight: bool) -> Self {
         Self {
             open: None,
@@ -52,6 +53,16 @@ impl Machine {
         })
     }
 
+    /// How many calls that weigh nothing can join batch `id` with no need to be greeted, whatever
+    /// their keys. They may join late, so long as that is before the batch's next event.
+    pub(crate) fn routine_room(&self, id: BatchId) -> usize {
+        let batch = &self.batches[id];
+        match self.open == Some(id) && batch.is_attended() && batch.callers.len() >= 2 {
+            true => batch.spare_keys().saturating_sub(1),
+            false => 0,
+        }
+    }
+
     /// The open batch, if it suits a newcomer. One that does not is sealed.
     pub(crate) fn suitable_batch(
         &mut self,
@@ -75,8 +86,11 @@ impl Machine {
         None
     }
 
-    pub(crate) fn set_queued_tasks(&mut self, queued_tasks: usize) {
+    /// Who may join the batch that is about to open: the tasks in the runtime's global queue, and
+    /// whoever else is ready, unless the function's calls have been coming alone.
+    pub(crate) fn expect(&mut self, queued_tasks: usize, calls_come_alone: bool) {
         self.scope.load.queued_tasks = queued_tasks;
+        self.scope.expects_nobody = calls_come_alone && queued_tasks == 0;
     }
 
     /// A caller must join it before any other event.
@@ -103,6 +117,16 @@ impl Machine {
         // Only the first and the second caller change what the timer must watch.
         let is_routine = batch.callers.len() > 2 && batch.is_attended() && !batch.is_full();
         (caller, !is_routine)
+    }
+
+    /// Gives a way for calls to join within the batch's [routine room](Self::routine_room).
+    #[inline]
+    pub(crate) fn join_routinely(&mut self, id: BatchId) -> impl FnMut(KeyIndex) -> CallerId {
+        let (batch, waiting) = (&mut self.batches[id], &mut self.scope.waiting);
+        move |key| {
+            *waiting += 1;
+            batch.add(key, 0)
+        }
     }
 
     pub(crate) fn greet(
@@ -254,22 +278,27 @@ impl Machine {
         now: Instant,
         effects: &mut Effects,
     ) {
-        let batch = &mut self.batches[id];
-        let (calls, took, late_by) = (batch.callers.len(), batch.running_for(now), batch.late_by(now));
-        if let Some(took) = took {
-            self.scope.load.note_batch_time(took);
-            self.scope.cost.note(batch.callers.demand.wanted_keys(), took);
+        let late_by = self.batches[id].late_by(now);
+        let is_news = answers_nobody || late_by.is_some() || self.scope.conditions.is_some();
+        // An empty machine is retired or made to forget, so its last batch need not be timed.
+        if is_news || self.batches.len() > 1 {
+            let batch = &self.batches[id];
+            let (calls, took) = (batch.callers.len(), batch.running_for(now));
+            if let Some(took) = took {
+                self.scope
+                    .note_batch(batch.callers.demand.wanted_keys(), took);
+            }
+            if answers_nobody {
+                effects.push(Effect::Learn(Lesson::Failed { calls }));
+            } else if is_news {
+                effects.push(Effect::Learn(Lesson::Answered(Answer {
+                    keys: batch.tally.sent.map_or(calls, |sent| sent.keys),
+                    took: took.unwrap_or_default(),
+                    late_by,
+                })));
+            }
         }
-        if answers_nobody {
-            effects.push(Effect::Learn(Lesson::Failed { calls }));
-        } else if late_by.is_some() || self.scope.conditions.is_some() {
-            effects.push(Effect::Learn(Lesson::Answered(Answer {
-                keys: batch.tally.sent.map_or(calls, |sent| sent.keys),
-                took: took.unwrap_or_default(),
-                late_by,
-            })));
-        }
-        let demand = mem::take(&mut batch.callers.demand);
+        let demand = mem::take(&mut self.batches[id].callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);
     }
 
@@ -312,6 +341,11 @@ impl Machine {
         self.batches.is_empty()
     }
 
+    /// Once it is empty: forgets what its batches have shown, to be as good as new.
+    pub(crate) fn forget(&mut self) {
+        self.scope = Surroundings::default();
+    }
+
     /// What the scope's health says now. This ends no batch.
     pub(crate) fn set_conditions(
         &mut self,
@@ -319,7 +353,11 @@ impl Machine {
         now: Instant,
         effects: &mut Effects,
     ) {
-        let old = self.scope.conditions.replace(conditions).unwrap_or_default();
+        let old = self
+            .scope
+            .conditions
+            .replace(conditions)
+            .unwrap_or_default();
         self.scope.load.is_crowded = conditions.is_crowded;
         if old.is_suspended != conditions.is_suspended {
             for id in Vec::from_iter(self.batches.iter().map(|(id, _)| id)) {
@@ -350,7 +388,8 @@ impl Machine {
         if took_callers && !takes_callers {
             effects.push(Effect::Unlist(id));
         }
-        self.scope.in_flight = self.scope.in_flight + usize::from(is_in_flight) - usize::from(was_in_flight);
+        self.scope.in_flight =
+            self.scope.in_flight + usize::from(is_in_flight) - usize::from(was_in_flight);
         if is_unwanted {
             self.end(id, Ending::Unwanted, now, effects);
         } else {
@@ -383,17 +422,15 @@ impl Machine {
         if self.open.take_if(|open| *open == id).is_some() {
             effects.push(Effect::Seal(id));
         }
-        let mut batch = self.batches.remove(id);
+        let batch = &mut self.batches[id];
         batch.tally.stop_clock(now);
         self.scope.waiting -= batch.callers.len();
         self.scope.in_flight -= usize::from(batch.is_in_flight());
         let old_backlog = mem::replace(&mut self.backlog, self.scope.waiting);
-        effects.ended = Some(Ended {
-            ending,
-            tally: batch.tally,
-            backlog_change: self.scope.waiting as isize - old_backlog as isize,
-        });
+        batch.tally.backlog_change = self.scope.waiting as isize - old_backlog as isize;
+        (effects.ending, effects.tally) = (Some(ending), Some(batch.tally));
         effects.push(Effect::End(id));
+        self.batches.remove(id);
         self.shorten_period(now, effects);
     }
 
@@ -424,7 +461,12 @@ impl Machine {
 
     /// The batch, and what a transition of it is given.
     #[inline]
-    fn moment<'a>(&'a mut self, id: BatchId, now: Instant, effects: &'a mut Effects) -> (&'a mut Batch, Moment<'a>) {
+    fn moment<'a>(
+        &'a mut self,
+        id: BatchId,
+        now: Instant,
+        effects: &'a mut Effects,
+    ) -> (&'a mut Batch, Moment<'a>) {
         let at = Moment {
             now,
             scope: &self.scope,

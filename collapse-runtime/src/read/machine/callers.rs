@@ -36,6 +36,7 @@ pub(super) struct Callers {
 }
 
 impl Callers {
+    #[inline]
     pub(super) fn with_capacity(capacity: usize) -> Self {
         Self {
             list: SmallVec::with_capacity(capacity),

@@ -17,7 +17,10 @@ pub(crate) type AttemptId = u32;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Arrival {
     Wait,
+    /// Let the runtime run its ready tasks and poll for I/O, then ask for a [`Step`].
     Yield,
+    /// The same, but wait only for the tasks that are ready now, which saves a system call.
+    Requeue,
     /// Ask for a [`Step`] at once.
     Poll,
 }
@@ -77,7 +80,7 @@ pub(crate) enum Effect {
     /// Count and log it.
     Report(BatchId, Trouble),
     Learn(Lesson),
-    /// The batch has ended, as [`Effects::ended`] says.
+    /// The batch has ended, as [`Effects::ending`] says.
     End(BatchId),
 }
 
@@ -85,8 +88,10 @@ pub(crate) enum Effect {
 #[derive(Default)]
 pub(crate) struct Effects {
     pub(crate) list: SmallVec<[Effect; 4]>,
-    /// An event ends at most one batch. This is kept out of the list because it is large.
-    pub(crate) ended: Option<Ended>,
+    /// How the batch ended. An event ends at most one, and this is too large for the list.
+    pub(crate) ending: Option<Ending>,
+    /// What that batch adds to its function's stats.
+    pub(crate) tally: Option<Tally>,
 }
 
 impl Effects {
@@ -121,14 +126,6 @@ pub(crate) enum Trouble {
 }
 
 #[derive(Debug, PartialEq)]
-pub(crate) struct Ended {
-    pub(crate) ending: Ending,
-    pub(crate) tally: Tally,
-    /// How many more callers wait in the partition now than when the last batch ended.
-    pub(crate) backlog_change: isize,
-}
-
-#[derive(Debug, PartialEq)]
 pub(crate) enum Ending {
     /// The batch function's reply is for all callers.
     Replied(Demand),
@@ -151,6 +148,8 @@ pub(crate) struct Tally {
     pub(crate) sent: Option<FirstSend>,
     /// It has been counted as a failed batch.
     pub(crate) is_reported: bool,
+    /// How many more callers wait in the partition at its end than when the last batch ended.
+    pub(crate) backlog_change: isize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -20,6 +20,6 @@ pub(super) use self::batches::Machine;
 pub(crate) use self::callers::KeyIndex;
 pub(super) use self::callers::{CallerId, Demand, Moves};
 pub(super) use self::effect::{
-    Arrival, AttemptId, BatchId, Effect, Effects, Ended, Ending, Release, Step, Suspicion, Tally,
-    Trouble, WakeOrder,
+    Arrival, AttemptId, BatchId, Effect, Effects, Ending, Release, Step, Suspicion, Tally, Trouble,
+    WakeOrder,
 };

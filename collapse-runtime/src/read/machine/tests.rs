@@ -146,12 +146,6 @@ impl Driver {
         );
     }
 
-    #[track_caller]
-    fn ended(&mut self) -> Ended {
-        let ended = mem::take(&mut self.effects).ended;
-        ended.expect("no batch has ended")
-    }
-
     /// Lets the runner of batch 0 ignore a wake until it is judged to have stalled.
     fn stall(&mut self) {
         self.at(1).wake_runner();
@@ -184,7 +178,7 @@ fn a_lone_call_yields_once_and_sets_no_alarm_until_it_waits_for_the_backend() {
     driver.pause(1);
     assert_eq!(driver.take(), [Effect::SetAlarm(0, driver.ms(500))]);
     driver.reply(0);
-    assert_eq!(driver.ended().tally.calls, 1);
+    assert_eq!(driver.effects.tally.unwrap().calls, 1);
     assert!(driver.machine.is_empty());
 }
 
@@ -322,7 +316,7 @@ fn a_failed_batch_is_halved_only_for_callers_with_no_slot() {
     driver.leave(0, 0);
     assert_eq!(driver.refuse(0, 1), Step::Collect);
     let moves = vec![(0, 0), (0, 0), (0, 1), (1, 0), (1, 1)];
-    assert_eq!(driver.ended().ending, Ending::Split([1, 2], moves));
+    assert_eq!(driver.effects.ending, Some(Ending::Split([1, 2], moves)));
 
     for (half, keys) in [(1, [1, 2]), (2, [3, 4])] {
         terms(driver.poll(half, 0));
@@ -375,11 +369,13 @@ fn a_probe_whose_caller_leaves_is_reported_as_lost() {
 fn batches_stay_small_where_each_key_takes_as_long_as_a_query() {
     for (ms_for_ten, most_keys) in [(100, 12), (12, 500)] {
         let mut driver = Driver::running(1);
-        driver.at(10).reply(0);
         (0..10).for_each(|_| _ = driver.call());
+        driver.at(10).reply(0);
+        driver.settle(1, 9);
+        driver.call();
+        driver.at(10 + ms_for_ten).reply(1);
         driver.settle(0, 0);
-        driver.at(10 + ms_for_ten).reply(0);
-        let in_first_batch = (0..999).take_while(|_| driver.call().0 == 0).count();
+        let in_first_batch = (0..999).take_while(|_| driver.call().0 == 1).count();
         assert_eq!(in_first_batch, most_keys);
     }
 }

@@ -1,14 +1,15 @@
 //! All that can happen to a batch after a call has joined it.
 //!
 //! Each event does nothing once the batch has ended, so that it can touch nothing of a newer batch
-//! with the same id.
+//! with the same id. Dropping a waker may run foreign code, so an event gives back those that it is
+//! done with, to be dropped after unlocking.
 
 use std::mem;
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::Instant;
 
-use super::{Batch, Event, Partition};
+use super::{Batch, Event};
 use crate::limit::{Need, Slot};
 use crate::read::batch::Outcome;
 use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
@@ -30,7 +31,7 @@ impl Batch {
                 caller,
                 slot.is_some(),
                 event.now,
-                &mut event.effects,
+                &mut event.agenda.effects,
             );
             if matches!(step, Step::Start(..) | Step::RunBody { .. }) && slot.is_some() {
                 // First, because an effect may free the slot that the batch had before.
@@ -45,16 +46,21 @@ impl Batch {
     pub(in crate::read) fn refused(&self, caller: CallerId, asked: Need, waker: &Waker) -> Step {
         self.ask(caller, waker, |event| {
             let machine = &mut event.ledger.machine;
-            machine.refused(self.id, caller, asked, event.now, &mut event.effects)
+            machine.refused(self.id, caller, asked, event.now, &mut event.agenda.effects)
         })
+    }
+
+    pub(in crate::read) fn merge_buffers(&self) {
+        self.event(&mut None, |_| ());
     }
 
     /// Whether the caller was still in this batch.
     pub(in crate::read) fn leave(&self, caller: CallerId) -> bool {
         let left = self.event(&mut None, |event| {
-            self.forget_waker(caller, event);
+            let unwanted = event.ledger.set_waker(self.id, caller, None);
             let machine = &mut event.ledger.machine;
-            machine.leave(self.id, caller, event.now, &mut event.effects);
+            machine.leave(self.id, caller, event.now, &mut event.agenda.effects);
+            unwanted
         });
         left.is_some()
     }
@@ -62,8 +68,7 @@ impl Batch {
     /// Takes a slot under `max_concurrent_batches`, or queues for one. The machine gives it back in
     /// every case, so it never lapses.
     pub(in crate::read) fn take_slot(self: &Arc<Self>, limit: usize) -> Option<Slot> {
-        let Partition { function, key, .. } = &*self.partition;
-        let new_place = || function.batch_gates.place(&key.runtime);
+        let new_place = || self.partition.function.batch_gates.place(&self.runtime);
         let place = self.place.get_or_init(new_place);
         place.enter(limit, &self.relay(Machine::slot_offered))
     }
@@ -80,7 +85,7 @@ impl Batch {
         let mut task = Some(task);
         self.event(&mut None, |event| {
             let machine = &mut event.ledger.machine;
-            if machine.detach(self.id, attempt, event.now, &mut event.effects) {
+            if machine.detach(self.id, attempt, event.now, &mut event.agenda.effects) {
                 mem::swap(&mut event.ledger.entry(self.id).task, &mut task);
             }
         });
@@ -96,16 +101,15 @@ impl Batch {
         answers_nobody: bool,
     ) -> bool {
         let finished = self.event(&mut Some(outcome), |event| {
-            if let Some(runner) = runner {
-                self.forget_waker(runner, event);
-            }
-            let (machine, effects) = (&mut event.ledger.machine, &mut event.effects);
+            let unwanted = runner.and_then(|runner| event.ledger.set_waker(self.id, runner, None));
+            let (machine, effects) = (&mut event.ledger.machine, &mut event.agenda.effects);
             match event.reply {
                 Some(Outcome::Failed(cause)) => {
                     machine.failed(self.id, attempt, *cause, event.now, effects)
                 }
                 _ => machine.replied(self.id, answers_nobody, event.now, effects),
             }
+            unwanted
         });
         finished.is_some()
     }
@@ -127,16 +131,12 @@ impl Batch {
     }
 
     pub(super) fn check_stall(self: Arc<Self>, suspicion: Suspicion) {
-        self.partition
-            .key
-            .runtime
-            .clone()
-            .after_ready_tasks(move || {
-                let has_backlog = self.partition.key.runtime.queued_tasks() > 0;
-                self.tell(|machine, id, now, effects| {
-                    machine.judge(id, suspicion, has_backlog, now, effects)
-                });
+        self.runtime.clone().after_ready_tasks(move || {
+            let has_backlog = self.runtime.queued_tasks() > 0;
+            self.tell(|machine, id, now, effects| {
+                machine.judge(id, suspicion, has_backlog, now, effects)
             });
+        });
     }
 
     pub(super) fn start_timer(self: &Arc<Self>, at: Instant) {
@@ -156,8 +156,8 @@ impl Batch {
             let rung = event.ledger.entry(self.id).alarm.ring(event.now, unstarted);
             let machine = &mut event.ledger.machine;
             match rung {
-                Ok(()) => machine.alarm_rang(self.id, event.now, &mut event.effects),
-                Err(_) => machine.runtime_gone(self.id, event.now, &mut event.effects),
+                Ok(()) => machine.alarm_rang(self.id, event.now, &mut event.agenda.effects),
+                Err(_) => machine.runtime_gone(self.id, event.now, &mut event.agenda.effects),
             }
         });
     }
@@ -184,10 +184,9 @@ impl Batch {
             if kept.is_some() {
                 event.ledger.set_waker(self.id, caller, kept);
             }
-            event.discard(discarded);
-            step
+            (step, discarded)
         });
-        step.unwrap_or(Step::Collect)
+        step.map_or(Step::Collect, |(step, _discarded)| step)
     }
 
     /// An event that concerns the machine alone.
@@ -200,7 +199,7 @@ impl Batch {
                 &mut event.ledger.machine,
                 self.id,
                 event.now,
-                &mut event.effects,
+                &mut event.agenda.effects,
             )
         })
     }
@@ -210,14 +209,12 @@ impl Batch {
         reply: &mut Option<Outcome>,
         decide: impl FnOnce(&mut Event<'_>) -> R,
     ) -> Option<R> {
-        self.partition.update(reply, |event| {
-            self.end.get().is_none().then(|| decide(event))
+        self.update(reply, |event| {
+            self.end.get().is_none().then(|| {
+                event.ledger.merge_buffers(self.id, event.agenda);
+                decide(event)
+            })
         })
-    }
-
-    fn forget_waker(&self, caller: CallerId, event: &mut Event<'_>) {
-        let waker = event.ledger.set_waker(self.id, caller, None);
-        event.discard(waker);
     }
 
     fn relay(self: &Arc<Self>, event: Signal) -> Waker {

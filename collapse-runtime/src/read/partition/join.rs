@@ -1,26 +1,23 @@
 //! How a call joins a batch. This is the one thing that every call does under the lock.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Instant;
 
-use super::{Batch, Partition};
+use super::{Batch, Buffer, Partition};
 use crate::limit::Admission;
-use crate::read::keys::{KeyHash, NewKey};
+use crate::read::buffer::{Buffers, Contention, MANY_CALLS, Number};
+use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
-use crate::read::machine::{Arrival, BatchId, CallerId, Effects, KeyIndex};
-use crate::rt;
-
-/// A call on its way into a batch. What the batch does not take stays with the call.
-pub(in crate::read) struct Newcomer<'a> {
-    pub(in crate::read) hash: KeyHash,
-    pub(in crate::read) key: &'a mut dyn NewKey,
-    pub(in crate::read) weight: usize,
-    pub(in crate::read) waker: Option<Waker>,
-}
+use crate::read::machine::{Arrival, BatchId, CallerId, KeyIndex};
+use crate::rt::{self, Runtime};
 
 /// Where a newcomer was put.
-pub(in crate::read) struct Joined {
+pub(in crate::read) enum Joined {
+    Seated(Seated),
+    Buffered(Arc<Buffer>, Number),
+}
+
+pub(in crate::read) struct Seated {
     /// `None` if it is the batch that the newcomer already held.
     pub(in crate::read) batch: Option<Arc<Batch>>,
     pub(in crate::read) caller: CallerId,
@@ -30,6 +27,7 @@ pub(in crate::read) struct Joined {
 
 impl Partition {
     /// `None` if the partition has retired. The caller sees to `agenda`, which most calls leave empty.
+    /// A thread has `held` a batch only if its last calls were to this partition too.
     #[inline]
     pub(in crate::read) fn join(
         self: &Arc<Self>,
@@ -41,6 +39,56 @@ impl Partition {
         if ledger.is_retired {
             return None;
         }
+        if ledger.buffers.is_some() {
+            if let Some(joined) = Self::join_buffer(ledger, newcomer, held.is_some(), agenda) {
+                return Some(joined);
+            }
+        }
+        let seated = self.seat(ledger, newcomer, held, agenda);
+        Some(Joined::Seated(seated))
+    }
+
+    /// If the buffers cannot take the newcomer, their calls are merged, since they came before it.
+    #[inline(never)]
+    fn join_buffer(
+        ledger: &mut Ledger<Self>,
+        newcomer: &mut Newcomer<'_>,
+        is_regular: bool,
+        agenda: &mut Option<Agenda<Self>>,
+    ) -> Option<Joined> {
+        let id = ledger.buffers.as_ref()?.0;
+        let batch = Arc::clone(&ledger.entry(id).batch);
+        let (_, buffers) = ledger.buffers.as_mut()?;
+        if !buffers.is_full() && newcomer.weight == 0 {
+            let buffer = buffers.choose(&batch, newcomer.key, is_regular);
+            if let Some(number) = buffer.add(newcomer) {
+                return Some(Joined::Buffered(Arc::clone(buffer), number));
+            }
+        }
+        ledger.merge_buffers(id, agenda.get_or_insert_with(Agenda::new));
+        None
+    }
+
+    #[inline(never)]
+    fn open_buffers(ledger: &mut Ledger<Self>, id: BatchId) {
+        // The size of the last batch, or of this one so far.
+        let expected = ledger.entry(id).wakers.capacity();
+        let room = ledger.machine.routine_room(id);
+        if room.min(expected) > MANY_CALLS && ledger.listed_keys.is_empty() {
+            let workers = ledger.entry(id).batch.runtime.workers();
+            ledger.buffers = Some((id, Buffers::new(room, expected, workers)));
+            ledger.contention = Contention::default();
+        }
+    }
+
+    #[inline]
+    fn seat(
+        self: &Arc<Self>,
+        ledger: &mut Ledger<Self>,
+        newcomer: &mut Newcomer<'_>,
+        held: Option<&Arc<Batch>>,
+        agenda: &mut Option<Agenda<Self>>,
+    ) -> Seated {
         let mut now = None;
         let (id, key, weight) = match ledger.find_listed(newcomer.hash, newcomer.key) {
             Some((id, key)) => (id, key, 0),
@@ -74,12 +122,16 @@ impl Partition {
         entry.set_waker(caller, newcomer.waker.take_if(|_| arrival == Arrival::Wait));
         let batch = &entry.batch;
         let is_held = held.is_some_and(|held| Arc::ptr_eq(held, batch));
-        Some(Joined {
-            batch: (!is_held).then(|| Arc::clone(batch)),
+        let batch = (!is_held).then(|| Arc::clone(batch));
+        if held.is_some() && newcomer.weight == 0 && ledger.contention.note_join() {
+            Self::open_buffers(ledger, id);
+        }
+        Seated {
+            batch,
             caller,
             key,
             arrival,
-        })
+        }
     }
 
     /// The open batch if it suits, or else a new one, in which the key is not `known`.
@@ -93,27 +145,29 @@ impl Partition {
         now: Instant,
         agenda: &mut Agenda<Self>,
     ) -> BatchId {
-        let mut effects = Effects::default();
-        self.refresh_conditions(ledger, now, &mut effects);
+        self.refresh_conditions(ledger, now, &mut agenda.effects);
         let admission = self
             .monitor
             .get()
             .map_or(Admission::Send, |monitor| monitor.admit(now));
         let suitable = ledger
             .machine
-            .suitable_batch(weight, admission, now, &mut effects);
-        ledger.apply(&mut effects, &mut None, agenda);
+            .suitable_batch(weight, admission, now, &mut agenda.effects);
+        ledger.apply(agenda, &mut None);
         suitable.unwrap_or_else(|| {
             *known = None;
             let (limits, capacity) = (
                 self.function.settings.limits(),
-                self.function.take_size_hint(),
+                self.function.traffic.take_size_hint(),
             );
+            let runtime = Runtime::current().expect("the caller has found a runtime");
+            // On one thread a yield is cheap, and tests count on what it gathers.
+            let calls_come_alone = self.function.traffic.comes_alone() && runtime.workers() > 1;
             ledger
                 .machine
-                .set_queued_tasks(self.key.runtime.queued_tasks());
+                .expect(runtime.queued_tasks(), calls_come_alone);
             let id = ledger.machine.open(limits, admission, capacity, now);
-            ledger.open(Batch::new(Arc::clone(self), id), key, capacity);
+            ledger.open(Batch::new(Arc::clone(self), runtime, id), key, capacity);
             id
         })
     }
@@ -126,9 +180,8 @@ impl Partition {
         now: Instant,
         agenda: &mut Agenda<Self>,
     ) -> Arrival {
-        let mut effects = Effects::default();
-        let arrival = ledger.machine.greet(id, caller, now, &mut effects);
-        ledger.apply(&mut effects, &mut None, agenda);
+        let arrival = ledger.machine.greet(id, caller, now, &mut agenda.effects);
+        ledger.apply(agenda, &mut None);
         arrival
     }
 }

@@ -10,19 +10,21 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-pub(super) use self::join::Newcomer;
+pub(super) use self::join::Joined;
 use super::batch::{self, Outcome};
-use super::ledger::{Agenda, Chore, Ledger, News, Remains};
+use super::buffer;
+use super::ledger::{Agenda, Chore, Entry, Ledger, News};
 use super::machine::{Effects, Machine};
 use super::report;
 use crate::erased::Part;
 use crate::function::{self, PartitionKey};
 use crate::limit::{Lesson, Monitor};
-use crate::rt::{self, Mutex, RuntimeId};
+use crate::rt::{self, Mutex, RuntimeId, unwind};
 
 /// The state of a function under `#[request_collapser]`.
 pub type Function = function::Function<Partition>;
 pub(super) type Batch = batch::Batch<Partition>;
+pub(super) type Buffer = buffer::Buffer<Partition>;
 
 /// Every call writes to the start of the ledger, and only reads the fields after it. This order
 /// keeps the two on different cache lines.
@@ -45,7 +47,17 @@ impl function::Partition for Partition {
     }
 
     fn waiting(&self) -> usize {
-        self.ledger.lock().machine.waiting()
+        self.ledger.lock().waiting()
+    }
+
+    fn stop_resting(&self) {
+        let mut ledger = self.ledger.lock();
+        // One that has never had a batch is about to get its first.
+        ledger.is_retired |= ledger.machine.is_empty() && ledger.has_had_a_batch();
+        if ledger.is_retired {
+            drop(ledger);
+            self.function.partitions.remove(self);
+        }
     }
 }
 
@@ -53,37 +65,27 @@ impl function::Partition for Partition {
 struct Event<'a> {
     ledger: &'a mut Ledger<Partition>,
     now: Instant,
-    effects: Effects,
     /// What the batch function returned, until a batch takes it.
     reply: &'a mut Option<Outcome>,
     agenda: &'a mut Agenda<Partition>,
 }
 
 impl Event<'_> {
-    /// Dropping a waker may run foreign code, so it waits for the unlocking.
-    fn discard(&mut self, waker: Option<Waker>) {
-        if let Some(waker) = waker {
-            self.agenda.chores.push(Chore::Discard(waker));
-        }
-    }
-
+    #[inline]
     fn apply_effects(&mut self) {
-        self.ledger
-            .apply(&mut self.effects, self.reply, self.agenda);
+        self.ledger.apply(self.agenda, self.reply);
     }
 }
 
 impl Partition {
-    pub(super) fn new(function: &'static Function, key: PartitionKey) -> Self {
-        let monitor = function
-            .monitors()
-            .existing_monitor(key.fingerprint, &key.runtime);
-        Self {
+    pub(super) fn new(function: &'static Function, key: PartitionKey) -> Arc<Self> {
+        let monitor = function.monitors().existing_monitor(key.fingerprint);
+        Arc::new(Self {
             ledger: Mutex::new(Ledger::new(Machine::new(function.options.share_in_flight))),
             key,
             function,
             monitor: monitor.map(OnceLock::from).unwrap_or_default(),
-        }
+        })
     }
 
     #[inline]
@@ -96,17 +98,6 @@ impl Partition {
         ptr::eq(self.function, function) && self.key.equals(runtime, scope)
     }
 
-    pub(super) fn monitor(&self) -> &Arc<Monitor> {
-        if let Some(monitor) = self.monitor.get() {
-            return monitor;
-        }
-        let monitor = self
-            .function
-            .monitors()
-            .monitor(self.key.fingerprint, &self.key.runtime);
-        self.monitor.get_or_init(|| monitor)
-    }
-
     #[inline]
     fn refresh_conditions(&self, ledger: &mut Ledger<Self>, now: Instant, effects: &mut Effects) {
         if let Some(monitor) = self.monitor.get() {
@@ -116,39 +107,63 @@ impl Partition {
         }
     }
 
+    /// Its last batch has ended. It rests if it can be kept at no cost, and otherwise retires.
+    fn fall_idle(&self, ledger: &mut Ledger<Self>, agenda: &mut Agenda<Self>) {
+        let is_plain = ledger.is_small() && self.monitor.get().is_none();
+        if is_plain && self.function.partitions.lets_rest(&self.key) {
+            ledger.machine.forget();
+        } else {
+            ledger.is_retired = true;
+            agenda.chores.push(Chore::Retire);
+        }
+    }
+}
+
+/// The way of every event. `self` is the batch that it came by.
+impl Batch {
     fn update<R>(
         &self,
         reply: &mut Option<Outcome>,
         decide: impl FnOnce(&mut Event<'_>) -> R,
     ) -> R {
-        let _entered = self.key.runtime.enter();
+        let (partition, _entered) = (&*self.partition, self.runtime.enter());
         #[cfg(feature = "testing")]
         let _counting = crate::observe::watch::Counting::begin();
         let mut agenda = Agenda::new();
         let decision = {
-            let ledger = &mut *self.ledger.lock();
+            let ledger = &mut *partition.ledger.lock();
             // Read under the lock, or a time from before a timer fired would look like a shutdown.
             let now = rt::now();
+            partition.refresh_conditions(ledger, now, &mut agenda.effects);
             let mut event = Event {
                 ledger,
                 now,
-                effects: Effects::default(),
                 reply,
                 agenda: &mut agenda,
             };
-            self.refresh_conditions(event.ledger, now, &mut event.effects);
             let decision = decide(&mut event);
             event.apply_effects();
+            if let Some(tally) = &agenda.effects.tally {
+                let is_idle = ledger.machine.is_empty();
+                partition
+                    .function
+                    .traffic
+                    .note_ended_batch(is_idle && tally.calls == 1);
+                if is_idle {
+                    partition.fall_idle(ledger, &mut agenda);
+                }
+            }
             decision
         };
         self.carry_out(&mut agenda);
         decision
     }
 
+    /// Wakes come first, and the application's subscriber and recorder last.
     #[inline]
-    pub(super) fn carry_out(&self, agenda: &mut Agenda<Self>) {
-        if let Some(remains) = &mut agenda.remains {
-            self.dismiss(remains);
+    pub(super) fn carry_out(&self, agenda: &mut Agenda<Partition>) {
+        if let Some(entry) = &mut agenda.ended {
+            dismiss(entry);
         }
         if !agenda.chores.is_empty() {
             self.do_chores(agenda);
@@ -156,28 +171,17 @@ impl Partition {
         if !agenda.news.is_empty() {
             self.spread_news(agenda);
         }
-        if let Some(Remains { entry, tally, backlog_change, .. }) = &agenda.remains {
-            report::ended(&self.function.telemetry, &entry.batch, tally, *backlog_change);
-            self.function.note_sharing(tally.calls);
+        if let Some(tally) = &agenda.effects.tally {
+            report::ended(&self.partition.function.telemetry, self, tally);
+            self.partition.function.note_sharing(tally.calls);
         }
     }
 
-    /// Frees what an ended batch held, and wakes its callers.
-    fn dismiss(&self, remains: &mut Remains<Self>) {
-        let entry = &mut remains.entry;
-        drop((entry.alarm.clear(), entry.task.take()));
-        entry.batch.free_slot(entry.slot.take());
-        entry.wakers.iter_mut().filter_map(Option::take).for_each(Waker::wake);
-        if remains.retires {
-            self.function.partitions.remove(self);
-        }
-    }
-
-    fn do_chores(&self, agenda: &mut Agenda<Self>) {
+    fn do_chores(&self, agenda: &mut Agenda<Partition>) {
         for chore in agenda.chores.drain(..) {
             match chore {
                 Chore::Wake(waker) => waker.wake(),
-                Chore::Discard(waker) => drop(waker),
+                Chore::DiscardKeys(keys) => unwind::discard(keys),
                 Chore::FreeSlot(batch, slot) => {
                     batch.free_slot(slot);
                     // A caller on another thread may have queued it again since the decision.
@@ -186,12 +190,13 @@ impl Partition {
                 Chore::Cancel(task) => drop(task),
                 Chore::StartTimer(batch, at) => batch.start_timer(at),
                 Chore::CheckStall(batch, suspicion) => batch.check_stall(suspicion),
+                Chore::Retire => self.partition.function.partitions.remove(&self.partition),
             }
         }
     }
 
-    fn spread_news(&self, agenda: &mut Agenda<Self>) {
-        let telemetry = &self.function.telemetry;
+    fn spread_news(&self, agenda: &mut Agenda<Partition>) {
+        let telemetry = &self.partition.function.telemetry;
         for news in agenda.news.drain(..) {
             match news {
                 News::Trouble(batch, trouble) => {
@@ -203,15 +208,43 @@ impl Partition {
     }
 
     fn learn(&self, lesson: Lesson, batch_time: Option<Duration>) {
-        match lesson {
-            // These callers have asked for an error, so no body should take their batch's place.
+        let is_lateness = matches!(
+            lesson,
             Lesson::Late { .. } | Lesson::Outrun { .. } | Lesson::Hung { .. }
-                if self.function.options.on_timeout => {}
-            _ => {
-                if self.monitor().learn(lesson, batch_time) {
-                    self.update(&mut None, |_| ());
-                }
-            }
+        );
+        // These callers have asked for an error, so no body should take their batch's place.
+        if is_lateness && self.partition.function.options.on_timeout {
+            return;
+        }
+        if self.monitor().learn(lesson, batch_time) {
+            self.update(&mut None, |_| ());
         }
     }
+
+    /// That of its scope, which has one from now on.
+    pub(super) fn monitor(&self) -> &Arc<Monitor> {
+        let partition = &*self.partition;
+        if let Some(monitor) = partition.monitor.get() {
+            return monitor;
+        }
+        let monitor = partition
+            .function
+            .monitors()
+            .monitor(partition.key.fingerprint, &self.runtime);
+        let monitor = partition.monitor.get_or_init(|| monitor);
+        // At rest it would keep the monitor, and with it the runtime, for good.
+        function::Partition::stop_resting(partition);
+        monitor
+    }
+}
+
+/// Frees what an ended batch held, and wakes its callers.
+fn dismiss(entry: &mut Entry<Partition>) {
+    drop((entry.alarm.clear(), entry.task.take()));
+    entry.batch.free_slot(entry.slot.take());
+    entry
+        .wakers
+        .iter_mut()
+        .filter_map(Option::take)
+        .for_each(Waker::wake);
 }

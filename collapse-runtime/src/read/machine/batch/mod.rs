@@ -46,6 +46,7 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    #[inline]
     pub(super) fn new(
         id: BatchId,
         mut limits: Limits,
@@ -90,6 +91,12 @@ impl Batch {
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         gather::is_full(&self.limits, self.callers.demand.wanted_keys(), self.weight)
+    }
+
+    pub(super) fn spare_keys(&self) -> usize {
+        self.limits
+            .max_batch_size
+            .saturating_sub(self.callers.demand.wanted_keys())
     }
 
     #[inline]
@@ -168,9 +175,16 @@ impl Batch {
                 self.make_due(caller, None, at.now);
                 Arrival::Poll
             }
-            Phase::Gathering if self.tally.calls == 1 && at.scope.period(&self.limits).is_zero() => {
+            Phase::Gathering
+                if self.tally.calls == 1 && at.scope.period(&self.limits).is_zero() =>
+            {
                 self.make_due(caller, Some(1), at.now);
-                Arrival::Yield
+                match (at.scope.expects_nobody, self.limits.min_batch_size) {
+                    (false, _) => Arrival::Yield,
+                    (true, ..=1) => Arrival::Requeue,
+                    // Even that would wake another worker, which costs more than all the rest.
+                    (true, _) => Arrival::Poll,
+                }
             }
             Phase::Overdue { .. } => {
                 self.phase = Phase::Overdue { since: at.now };
@@ -227,7 +241,9 @@ impl Batch {
         match self.phase {
             Phase::Running(run) if run.runner() == Some(caller) => self.resume(),
             Phase::Running(run) if run.is_stalled() => self.take_over(caller, has_slot, at),
-            Phase::Parked(Resend::Whole) if !at.scope.is_suspended() => self.start(caller, has_slot, at),
+            Phase::Parked(Resend::Whole) if !at.scope.is_suspended() => {
+                self.start(caller, has_slot, at)
+            }
             Phase::Gathering | Phase::Running(_) | Phase::Parked(_) => Step::Wait,
             Phase::Unbatched { .. } => Step::RunBody {
                 has_company: self.callers.has_company(caller),

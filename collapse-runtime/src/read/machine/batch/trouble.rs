@@ -168,7 +168,9 @@ impl Batch {
                 self.free_runner_if_unneeded(at);
             }
         }
-        if let (Phase::Running(run), Some((began, returned))) = (&mut self.phase, at.scope.conditions().last_body) {
+        if let (Phase::Running(run), Some((began, returned))) =
+            (&mut self.phase, at.scope.conditions().last_body)
+        {
             if began <= run.began {
                 run.queued_until = run.queued_until.max(returned);
             }
@@ -234,7 +236,9 @@ impl Batch {
     pub(crate) fn review(&mut self, at: &mut Moment<'_>) {
         match self.phase {
             _ if at.scope.is_suspended() && self.is_released() => self.wake_all(at),
-            Phase::Parked(Resend::Whole) if !at.scope.is_suspended() && self.callers.queued() > 0 => {
+            Phase::Parked(Resend::Whole)
+                if !at.scope.is_suspended() && self.callers.queued() > 0 =>
+            {
                 self.nominate(None, at);
             }
             Phase::Parked(Resend::InHalves) if !at.scope.is_suspended() => self.wake_all(at),

@@ -1,0 +1,194 @@
+//! A way into a busy batch that does not take the partition's lock.
+//!
+//! Joining under the lock writes to a dozen cache lines, which then move from core to core with
+//! each call. So while calls pour in, each thread puts them into a *buffer* of its own, and they
+//! share only a counter. The buffers are *merged* into the batch before anything is decided about
+//! it, so the machine never knows of them: equal keys still merge, and keys keep their order.
+
+use std::mem;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::batch::Batch;
+use super::keys::{BufferedKeys, KeyHash, NewKey, Newcomer};
+use super::machine::{CallerId, KeyIndex};
+use crate::rt::{self, Mutex};
+
+/// A batch of fewer calls than this would not repay the allocations of its buffers.
+pub(super) const MANY_CALLS: usize = 32;
+
+/// Nor would one whose lock has not gone from one thread to another this often.
+const MANY_SWITCHES: u8 = 4;
+
+/// Counts the calls that enter a batch's buffers, from 0, in order of arrival.
+pub(super) type Number = u32;
+
+/// Where a buffered call stands in its batch. `None` if it was left out, because its key's `Eq` panicked.
+pub(super) type Position = Option<(CallerId, KeyIndex)>;
+
+/// Whether threads are taking turns at a partition's lock.
+#[derive(Default)]
+pub(super) struct Contention {
+    last_thread: usize,
+    switches: u8,
+}
+
+impl Contention {
+    /// Notes that this thread has joined under the lock. Whether buffers are called for.
+    #[inline]
+    pub(super) fn note_join(&mut self) -> bool {
+        let thread = rt::thread_token();
+        if mem::replace(&mut self.last_thread, thread) != thread {
+            self.switches = self.switches.saturating_add(1);
+        }
+        self.switches >= MANY_SWITCHES
+    }
+}
+
+/// The buffers of an open batch, from when it begins to use them until they are merged.
+pub(super) struct Buffers<P> {
+    all: SmallVec<[Arc<Buffer<P>>; 2]>,
+    numbers: Arc<Numbers>,
+    /// How many threads are expected to call.
+    threads: usize,
+    /// How many calls a buffer has room for before it must grow.
+    capacity: usize,
+}
+
+/// What the buffers of one batch share.
+struct Numbers {
+    next: AtomicUsize,
+    /// How many calls the buffers may take. They cannot fill the batch, even if all keys differ, so
+    /// the call that does fill it takes the lock, and sends it at once.
+    room: usize,
+    /// By number. Set by the merge, under the partition's lock.
+    positions: OnceLock<Box<[Position]>>,
+}
+
+pub(super) struct Buffer<P> {
+    pub(super) batch: Arc<Batch<P>>,
+    numbers: Arc<Numbers>,
+    /// `None` once it is merged. No other lock is taken while this one is held.
+    calls: Mutex<Option<Calls>>,
+}
+
+pub(super) struct Calls {
+    keys: Box<dyn BufferedKeys>,
+    /// The rest of each call, in the same order.
+    callers: Vec<(Number, KeyHash, Option<Waker>)>,
+}
+
+/// What a merge has not taken: keys that the batch already had. Dropping it runs the user's code.
+pub(super) type Leftovers = Vec<Calls>;
+
+impl<P> Buffers<P> {
+    pub(super) fn new(room: usize, expected: usize, workers: usize) -> Self {
+        let numbers = Numbers {
+            next: AtomicUsize::new(0),
+            room: room.min(Number::MAX as usize),
+            positions: OnceLock::new(),
+        };
+        Self {
+            all: SmallVec::new(),
+            numbers: Arc::new(numbers),
+            threads: workers.max(2),
+            capacity: expected.min(room) * 2 / workers.max(2),
+        }
+    }
+
+    /// A new buffer if the thread `wants_its_own`, and otherwise the newest. Any thread may use any.
+    pub(super) fn choose(
+        &mut self,
+        batch: &Arc<Batch<P>>,
+        key: &dyn NewKey,
+        wants_its_own: bool,
+    ) -> &Arc<Buffer<P>> {
+        if self.all.is_empty() || (wants_its_own && self.all.len() < 2 * self.threads) {
+            let calls = Calls {
+                keys: key.new_buffer(self.capacity),
+                callers: Vec::with_capacity(self.capacity),
+            };
+            self.all.push(Arc::new(Buffer {
+                batch: Arc::clone(batch),
+                numbers: Arc::clone(&self.numbers),
+                calls: Mutex::new(Some(calls)),
+            }));
+        }
+        &self.all[self.all.len() - 1]
+    }
+
+    /// How many calls they hold.
+    pub(super) fn len(&self) -> usize {
+        self.numbers.next.load(Relaxed).min(self.numbers.room)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.len() == self.numbers.room
+    }
+
+    /// Closes the buffers, and has `join` put each call into the batch, in order of arrival.
+    pub(super) fn merge(self, mut join: impl FnMut(&mut Newcomer<'_>) -> Position) -> Leftovers {
+        let close = |buffer: &Arc<Buffer<P>>| buffer.calls.lock().take();
+        let mut closed: Vec<Calls> = self.all.iter().filter_map(close).collect();
+        // A number is taken only under the lock of an open buffer, so each now belongs to a call here.
+        let mut sources = vec![None; self.len()];
+        for (buffer, calls) in (0..).zip(&closed) {
+            for (index, (number, ..)) in (0..).zip(&calls.callers) {
+                sources[*number as usize] = Some((buffer, index));
+            }
+        }
+        let positions = sources.into_iter().map(|source: Option<(u32, u32)>| {
+            let (buffer, index) = source?;
+            let Calls { keys, callers } = &mut closed[buffer as usize];
+            let (_, hash, waker) = &mut callers[index as usize];
+            join(&mut Newcomer {
+                hash: *hash,
+                key: keys.get(index as usize),
+                weight: 0,
+                waker: waker.take(),
+            })
+        });
+        let positions = positions.collect();
+        self.numbers.positions.get_or_init(|| positions);
+        closed
+    }
+}
+
+impl<P> Buffer<P> {
+    /// `None` if the call must take the partition's lock after all.
+    #[inline]
+    pub(super) fn add(&self, newcomer: &mut Newcomer<'_>) -> Option<Number> {
+        let mut calls = self.calls.lock();
+        let calls = calls.as_mut().filter(|_| newcomer.weight == 0)?;
+        let number = self.numbers.next.fetch_add(1, Relaxed);
+        if number >= self.numbers.room {
+            return None;
+        }
+        calls.keys.push(newcomer.key);
+        calls
+            .callers
+            .push((number as Number, newcomer.hash, newcomer.waker.take()));
+        Some(number as Number)
+    }
+
+    /// Has the call's wake go to `waker`. Whether it is still here to be told so.
+    pub(super) fn keeps_waiting(&self, number: Number, waker: &Waker) -> bool {
+        let mut waker = Some(waker.clone());
+        let mut calls = self.calls.lock();
+        if let Some(Calls { callers, .. }) = &mut *calls {
+            let index = callers.partition_point(|(earlier, ..)| *earlier < number);
+            mem::swap(&mut callers[index].2, &mut waker);
+        }
+        calls.is_some()
+    }
+
+    /// `None` until it is merged.
+    #[inline]
+    pub(super) fn position(&self, number: Number) -> Option<Position> {
+        Some(self.numbers.positions.get()?[number as usize])
+    }
+}
