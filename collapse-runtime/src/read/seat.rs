@@ -85,10 +85,11 @@ fn enter_under_lock(
             return Entrance::Buffered(Buffered { buffer, number });
         }
     };
-    let batch = joined
-        .batch
-        .inspect(recent::remember)
-        .or_else(|| recent.take());
+    // A batch's first caller may be its last.
+    if let Some(batch) = joined.batch.as_ref().filter(|_| joined.caller > 0) {
+        recent::remember(batch);
+    }
+    let batch = joined.batch.or_else(|| recent.take());
     // Built first, so that the batch is left should anything below panic.
     let seat = Seat {
         batch: batch.expect("the call joined the recent batch or another"),

@@ -17,3 +17,10 @@ pub(crate) mod unwind;
 pub(crate) use self::alarm::Alarm;
 pub(crate) use self::lock::Mutex;
 pub(crate) use self::provider::*;
+
+/// What a runtime says of itself.
+pub(crate) struct Census {
+    pub(crate) workers: usize,
+    /// The tasks in the global queue, which those on a worker's own queue overtake.
+    pub(crate) queued_tasks: usize,
+}

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
+use super::Census;
 use super::lock::Mutex;
 
 struct Clock {
@@ -134,12 +135,11 @@ impl Runtime {
         schedule(Box::pin(future));
     }
 
-    pub(crate) fn workers(&self) -> usize {
-        2
-    }
-
-    pub(crate) fn queued_tasks(&self) -> usize {
-        0
+    pub(crate) fn census(&self) -> Census {
+        Census {
+            workers: 2,
+            queued_tasks: 0,
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 pub(crate) use super::blocked::Lookout;
+use super::Census;
 use super::scheduler::{defer, is_task_waker};
 pub(crate) use tokio::runtime::Id as RuntimeId;
 
@@ -83,13 +84,12 @@ impl Runtime {
         }));
     }
 
-    pub(crate) fn workers(&self) -> usize {
-        self.0.metrics().num_workers()
-    }
-
-    /// How many tasks wait in the global queue, which those on a worker's own queue overtake.
-    pub(crate) fn queued_tasks(&self) -> usize {
-        self.0.metrics().global_queue_depth()
+    pub(crate) fn census(&self) -> Census {
+        let metrics = self.0.metrics();
+        Census {
+            workers: metrics.num_workers(),
+            queued_tasks: metrics.global_queue_depth(),
+        }
     }
 }
 

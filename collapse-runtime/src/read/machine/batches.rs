@@ -14,6 +14,7 @@ use super::surroundings::Surroundings;
 use crate::config::Limits;
 use crate::limit::{Admission, Answer, Conditions, Lesson, Need};
 use crate::observe::Cause;
+use crate::rt::Census;
 
 pub(crate) struct Machine {
     /// The one batch that takes new keys.
@@ -88,9 +89,10 @@ impl Machine {
 
     /// Who may join the batch that is about to open: the tasks in the runtime's global queue, and
     /// whoever else is ready, unless the function's calls have been coming alone.
-    pub(crate) fn expect(&mut self, queued_tasks: usize, calls_come_alone: bool) {
-        self.scope.load.queued_tasks = queued_tasks;
-        self.scope.expects_nobody = calls_come_alone && queued_tasks == 0;
+    pub(crate) fn expect(&mut self, runtime: Census, calls_come_alone: bool) {
+        self.scope.load.queued_tasks = runtime.queued_tasks;
+        self.scope.has_other_workers = runtime.workers > 1;
+        self.scope.expects_nobody = calls_come_alone && runtime.queued_tasks == 0;
     }
 
     /// A caller must join it before any other event.

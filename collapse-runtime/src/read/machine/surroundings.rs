@@ -16,6 +16,7 @@ pub(super) struct Surroundings {
     pub(super) in_flight: usize,
     /// The function's calls have been coming alone, so the next need hardly wait for company.
     pub(super) expects_nobody: bool,
+    pub(super) has_other_workers: bool,
     pub(super) load: Load,
     pub(super) cost: Cost,
     /// `None` until the scope has had trouble.

@@ -132,7 +132,7 @@ impl Batch {
 
     pub(super) fn check_stall(self: Arc<Self>, suspicion: Suspicion) {
         self.runtime.clone().after_ready_tasks(move || {
-            let has_backlog = self.runtime.queued_tasks() > 0;
+            let has_backlog = self.runtime.census().queued_tasks > 0;
             self.tell(|machine, id, now, effects| {
                 machine.judge(id, suspicion, has_backlog, now, effects)
             });

@@ -75,7 +75,7 @@ impl Partition {
         let expected = ledger.entry(id).wakers.capacity();
         let room = ledger.machine.routine_room(id);
         if room.min(expected) > MANY_CALLS && ledger.listed_keys.is_empty() {
-            let workers = ledger.entry(id).batch.runtime.workers();
+            let workers = ledger.entry(id).batch.runtime.census().workers;
             ledger.buffers = Some((id, Buffers::new(room, expected, workers)));
             ledger.contention = Contention::default();
         }
@@ -161,11 +161,8 @@ impl Partition {
                 self.function.traffic.take_size_hint(),
             );
             let runtime = Runtime::current().expect("the caller has found a runtime");
-            // On one thread a yield is cheap, and tests count on what it gathers.
-            let calls_come_alone = self.function.traffic.comes_alone() && runtime.workers() > 1;
-            ledger
-                .machine
-                .expect(runtime.queued_tasks(), calls_come_alone);
+            let calls_come_alone = self.function.traffic.comes_alone();
+            ledger.machine.expect(runtime.census(), calls_come_alone);
             let id = ledger.machine.open(limits, admission, capacity, now);
             ledger.open(Batch::new(Arc::clone(self), runtime, id), key, capacity);
             id

@@ -179,11 +179,13 @@ impl Batch {
                 if self.tally.calls == 1 && at.scope.period(&self.limits).is_zero() =>
             {
                 self.make_due(caller, Some(1), at.now);
-                match (at.scope.expects_nobody, self.limits.min_batch_size) {
-                    (false, _) => Arrival::Yield,
-                    (true, ..=1) => Arrival::Requeue,
-                    // Even that would wake another worker, which costs more than all the rest.
-                    (true, _) => Arrival::Poll,
+                // Any yield wakes another worker, which costs more than all the rest of a call. Only
+                // a function that has asked for its body in place of small batches goes without.
+                let may_skip_yield = at.scope.has_other_workers && self.limits.min_batch_size > 1;
+                match at.scope.expects_nobody {
+                    false => Arrival::Yield,
+                    true if may_skip_yield => Arrival::Poll,
+                    true => Arrival::Requeue,
                 }
             }
             Phase::Overdue { .. } => {
