@@ -75,6 +75,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
     }
 
     /// `index` is `None` for a row that answers nobody.
+    #[inline]
     pub(super) fn add(&mut self, index: Option<usize>, value: V) {
         if self
             .tally

@@ -8,7 +8,7 @@ const LONG_STREAK: usize = 32;
 
 /// Yet one call in this many looks for company in earnest. Calls whose backend never makes them
 /// wait would otherwise not overlap, and so would never end the streak.
-const CALLS_PER_LOOK: usize = 16;
+const CALLS_PER_LOOK: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Traffic {
@@ -25,7 +25,11 @@ impl Traffic {
 
     /// A hint serves one batch, or one large batch would inflate any number of small ones.
     pub(crate) fn take_size_hint(&self) -> usize {
-        self.size_hint.swap(0, Relaxed)
+        match self.size_hint.load(Relaxed) {
+            // This inflates nothing, and a lone call is spared the write.
+            small @ ..=1 => small,
+            _ => self.size_hint.swap(0, Relaxed),
+        }
     }
 
     pub(crate) fn note_ended_batch(&self, was_a_lone_call: bool) {

@@ -1,8 +1,8 @@
 //! A way into a busy batch that does not take the partition's lock.
 //!
 //! Joining under the lock writes to a dozen cache lines, which then move from core to core with
-//! each call. So while calls pour in, each thread puts them into a *buffer* of its own, and they
-//! share only a counter. The buffers are *merged* into the batch before anything is decided about
+//! each call. So if a batch looks like being large, each thread puts its calls into a *buffer* of its
+//! own, and they share only a counter. The buffers are *merged* into the batch before anything is decided about
 //! it, so the machine never knows of them: equal keys still merge, and keys keep their order.
 
 use std::mem;
@@ -16,38 +16,19 @@ use smallvec::SmallVec;
 use super::batch::Batch;
 use super::keys::{BufferedKeys, KeyHash, NewKey, Newcomer};
 use super::machine::{CallerId, KeyIndex};
-use crate::rt::{self, Mutex};
+use crate::rt::Mutex;
 
 /// A batch of fewer calls than this would not repay the allocations of its buffers.
 pub(super) const MANY_CALLS: usize = 32;
 
-/// Nor would one whose lock has not gone from one thread to another this often.
-const MANY_SWITCHES: u8 = 4;
+/// Any event merges the buffers, so room for more calls than this might be allocated in vain.
+const MAX_CAPACITY: usize = 1024;
 
 /// Counts the calls that enter a batch's buffers, from 0, in order of arrival.
 pub(super) type Number = u32;
 
 /// Where a buffered call stands in its batch. `None` if it was left out, because its key's `Eq` panicked.
 pub(super) type Position = Option<(CallerId, KeyIndex)>;
-
-/// Whether threads are taking turns at a partition's lock.
-#[derive(Default)]
-pub(super) struct Contention {
-    last_thread: usize,
-    switches: u8,
-}
-
-impl Contention {
-    /// Notes that this thread has joined under the lock. Whether buffers are called for.
-    #[inline]
-    pub(super) fn note_join(&mut self) -> bool {
-        let thread = rt::thread_token();
-        if mem::replace(&mut self.last_thread, thread) != thread {
-            self.switches = self.switches.saturating_add(1);
-        }
-        self.switches >= MANY_SWITCHES
-    }
-}
 
 /// The buffers of an open batch, from when it begins to use them until they are merged.
 pub(super) struct Buffers<P> {
@@ -87,6 +68,7 @@ pub(super) type Leftovers = Vec<Calls>;
 
 impl<P> Buffers<P> {
     pub(super) fn new(room: usize, expected: usize, workers: usize) -> Self {
+        let threads = workers.max(2);
         let numbers = Numbers {
             next: AtomicUsize::new(0),
             room: room.min(Number::MAX as usize),
@@ -95,8 +77,8 @@ impl<P> Buffers<P> {
         Self {
             all: SmallVec::new(),
             numbers: Arc::new(numbers),
-            threads: workers.max(2),
-            capacity: expected.min(room) * 2 / workers.max(2),
+            threads,
+            capacity: expected.min(room).min(MAX_CAPACITY) * 2 / threads,
         }
     }
 

@@ -62,6 +62,34 @@ enum Next {
     StandIn(BodyRun),
 }
 
+/// Where a call goes first.
+enum Route {
+    Batch(RuntimeId, Option<Box<CacheMiss>>),
+    /// To the body, or to an answer from the request cache.
+    Elsewhere(Stage, Option<Box<CacheMiss>>),
+}
+
+impl Route {
+    fn of(function: &'static Function, scope: &[&dyn Part], key: &dyn Part) -> Self {
+        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
+            return Self::Elsewhere(Stage::RunBody(BodyRun::default()), None);
+        }
+        let mut cache_miss = None;
+        // A batch serves many requests, so it must not read its runner's cache.
+        if function.options.request_cache && !reentry::is_inside_a_batch() {
+            match request::look_up(&function.telemetry, &function.hasher, scope, key) {
+                Some(Lookup::Hit(value)) => return Self::Elsewhere(Stage::Shared(value), None),
+                Some(Lookup::Miss(miss)) => cache_miss = Some(miss),
+                None => {}
+            }
+        }
+        match Runtime::current() {
+            Some(runtime) => Self::Batch(runtime.id(), cache_miss),
+            None => Self::Elsewhere(Stage::RunBody(BodyRun::default()), cache_miss),
+        }
+    }
+}
+
 impl Call {
     /// `waker` must be that of the poll in which this call is first polled.
     pub(crate) fn new<K>(
@@ -74,62 +102,49 @@ impl Call {
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
     {
-        let mut call = Self {
-            stage: Stage::RunBody(BodyRun::default()),
-            cache_miss: None,
-            arrival: Arrival::Poll,
-            lookout: Lookout::default(),
+        let (runtime, cache_miss) = match Route::of(function, scope, &Compared(&key)) {
+            Route::Batch(runtime, cache_miss) => (runtime, cache_miss),
+            Route::Elsewhere(stage, cache_miss) => {
+                // Not left to the return: Rust leaks a return value if a local's `Drop` panics.
+                drop(key);
+                return Self::at(stage, Arrival::Poll, cache_miss);
+            }
         };
-        if let Some(runtime) = call.route(function, scope, &Compared(&key)) {
-            let newcomer = Newcomer {
-                hash: KeyHash::of(&key, &function.hasher),
-                key: &mut Some(key),
-                weight,
-                waker: Some(waker),
-            };
-            call.join(function, runtime, scope, newcomer);
-        } else {
-            // Not left to the return: Rust leaks a return value if a local's `Drop` panics.
-            drop(key);
-        }
+        let (hash, mut key) = (KeyHash::of(&key, &function.hasher), Some(key));
+        let newcomer = Newcomer {
+            hash,
+            key: &mut key,
+            weight,
+            waker: Some(waker),
+        };
+        let call = Self::join(function, runtime, scope, newcomer, cache_miss);
+        // Likewise, if it was equal to one that the batch has.
+        drop(key);
         call
     }
 
-    /// The runtime on which to join a batch, unless the call goes to the body or the cache has it.
-    fn route(
-        &mut self,
-        function: &'static Function,
-        scope: &[&dyn Part],
-        key: &dyn Part,
-    ) -> Option<RuntimeId> {
-        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
-            return None;
-        }
-        // A batch serves many requests, so it must not read its runner's cache.
-        if function.options.request_cache && !reentry::is_inside_a_batch() {
-            match request::look_up(&function.telemetry, &function.hasher, scope, key) {
-                Some(Lookup::Hit(value)) => {
-                    self.stage = Stage::Shared(value);
-                    return None;
-                }
-                Some(Lookup::Miss(miss)) => self.cache_miss = Some(miss),
-                None => {}
-            }
-        }
-        Runtime::current().map(|runtime| runtime.id())
-    }
-
     fn join(
-        &mut self,
         function: &'static Function,
         runtime: RuntimeId,
         scope: &[&dyn Part],
         newcomer: Newcomer<'_>,
-    ) {
-        (self.stage, self.arrival) = match seat::enter(function, runtime, scope, newcomer) {
+        cache_miss: Option<Box<CacheMiss>>,
+    ) -> Self {
+        let (stage, arrival) = match seat::enter(function, runtime, scope, newcomer) {
             Entrance::Seated(seat, arrival) => (Stage::InBatch(seat, None), arrival),
             Entrance::Buffered(buffered) => (Stage::Buffered(buffered), Arrival::Wait),
         };
+        Self::at(stage, arrival, cache_miss)
+    }
+
+    #[inline]
+    fn at(stage: Stage, arrival: Arrival, cache_miss: Option<Box<CacheMiss>>) -> Self {
+        Self {
+            stage,
+            cache_miss,
+            arrival,
+            lookout: Lookout::default(),
+        }
     }
 
     #[inline]
@@ -270,7 +285,7 @@ impl Call {
 impl Drop for Call {
     #[inline]
     fn drop(&mut self) {
-        if matches!(&self.stage, Stage::Buffered(buffered) if buffered.answer().is_none()) {
+        if matches!(&self.stage, Stage::Buffered(buffered) if !buffered.is_batch_answered()) {
             self.take_seat();
         }
     }

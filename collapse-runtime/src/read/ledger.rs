@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::batch::{Batch, End, Outcome, Sealed};
-use super::buffer::{Buffers, Contention, Leftovers};
+use super::buffer::{Buffers, Leftovers};
 use super::keys::{KeyHash, KeySet, NewKey, Newcomer};
 use super::listed_keys::ListedKeys;
 use super::machine::{
@@ -29,7 +29,6 @@ pub(super) struct Ledger<P> {
     pub(super) listed_keys: ListedKeys,
     /// Calls that are on their way into the open batch.
     pub(super) buffers: Option<(BatchId, Buffers<P>)>,
-    pub(super) contention: Contention,
     /// By the machine's ids.
     entries: SmallVec<[Option<Entry<P>>; 1]>,
     /// The last batch has ended, and the partition is leaving the map. It takes no more callers.
@@ -95,7 +94,6 @@ impl<P> Ledger<P> {
             open_keys: None,
             listed_keys: ListedKeys::default(),
             buffers: None,
-            contention: Contention::default(),
             entries: SmallVec::new(),
             is_retired: false,
         }
@@ -172,7 +170,7 @@ impl<P> Ledger<P> {
     }
 
     /// Gives back the caller's old waker.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_waker(
         &mut self,
         id: BatchId,
@@ -305,8 +303,9 @@ impl<P> Ledger<P> {
         });
     }
 
+    #[inline]
     fn unlist(&mut self, id: BatchId) {
-        if let Some(entry) = &self.entries[id] {
+        if let (false, Some(entry)) = (self.listed_keys.is_empty(), &self.entries[id]) {
             self.listed_keys.unlist(id, &entry.batch.sealed().keys);
         }
     }

@@ -39,9 +39,6 @@ impl ListedKeys {
     }
 
     pub(super) fn unlist(&mut self, id: BatchId, keys: &KeySet) {
-        if self.0.is_empty() {
-            return;
-        }
         for (hash, index) in keys.entries() {
             let is_match = |entry: &Entry| *entry == (hash, id, index);
             if let Ok(entry) = self.0.find_entry(hash.widened(), is_match) {

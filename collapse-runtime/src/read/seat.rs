@@ -55,57 +55,50 @@ fn enter_under_lock(
     scope: &[&dyn Part],
     mut newcomer: Newcomer<'_>,
 ) -> Entrance {
-    let serves = |batch: &Arc<Batch>| batch.partition.serves(function, runtime, scope);
-    let mut recent = recent::batch().filter(serves);
+    let mut recent = recent::partition().filter(|it| it.serves(function, runtime, scope));
     let mut agenda = None;
     let joined = loop {
-        let found;
-        let partition = match &recent {
-            Some(batch) => &batch.partition,
-            None => {
-                let new = |key| Partition::new(function, key);
-                found = function
-                    .partitions
-                    .find_or_insert(&function.hasher, runtime, scope, new);
-                &found
-            }
-        };
-        if let Some(joined) = partition.join(&mut newcomer, recent.as_ref(), &mut agenda) {
-            break joined;
+        let is_regular = recent.is_some();
+        let partition = recent.take().unwrap_or_else(|| {
+            let (partitions, new) = (&function.partitions, |key| Partition::new(function, key));
+            let found = partitions.find_or_insert(&function.hasher, runtime, scope, new);
+            recent::remember_partition(&found);
+            found
+        });
+        match partition.join(&mut newcomer, is_regular, &mut agenda) {
+            Some(joined) => break joined,
+            None => function.partitions.remove(&partition),
         }
-        function.partitions.remove(partition);
-        recent = None;
     };
-    let joined = match joined {
-        Joined::Seated(seated) => seated,
+    match joined {
         Joined::Buffered(buffer, number) => {
-            recent::remember(&buffer.batch);
             recent::remember_buffer(&buffer);
             buffer.batch.span.link_caller(function.name());
-            return Entrance::Buffered(Buffered { buffer, number });
+            Entrance::Buffered(Buffered { buffer, number })
         }
-    };
-    // A batch's first caller may be its last.
-    if let Some(batch) = joined.batch.as_ref().filter(|_| joined.caller > 0) {
-        recent::remember(batch);
+        Joined::Seated {
+            batch,
+            caller,
+            key,
+            arrival,
+        } => {
+            // Built first, so that the batch is left should anything below panic.
+            let seat = Seat { batch, caller, key };
+            if let Some(agenda) = &mut agenda {
+                seat.batch.carry_out(agenda);
+            }
+            seat.batch.span.link_caller(function.name());
+            Entrance::Seated(seat, arrival)
+        }
     }
-    let batch = joined.batch.or_else(|| recent.take());
-    // Built first, so that the batch is left should anything below panic.
-    let seat = Seat {
-        batch: batch.expect("the call joined the recent batch or another"),
-        caller: joined.caller,
-        key: joined.key,
-    };
-    if let Some(agenda) = &mut agenda {
-        seat.batch.carry_out(agenda);
-    }
-    seat.batch.span.link_caller(function.name());
-    // It may hold the last of an ended batch's values, and a panic at the return leaks `seat`.
-    drop(recent);
-    Entrance::Seated(seat, joined.arrival)
 }
 
 impl Buffered {
+    #[inline]
+    pub(super) fn is_batch_answered(&self) -> bool {
+        matches!(self.buffer.batch.end.get(), Some(End::Answered(..)))
+    }
+
     #[inline]
     pub(super) fn answer(&self) -> Option<(&Erased, KeyIndex)> {
         let End::Answered(answers, _) = self.buffer.batch.end.get()? else {

@@ -7,10 +7,10 @@ use loom::sync as provider;
 #[cfg(not(all(test, collapse_loom)))]
 use std::sync as provider;
 
-/// A thread tries the lock this often, with a pause that doubles, before it sleeps. Opening or ending a
+/// A thread tries the lock this often, with a short pause, before it sleeps. Opening or ending a
 /// batch outlasts the standard mutex's own spinning, and yet takes less time than a sleep and a wake.
 #[cfg(not(all(test, collapse_loom)))]
-const TRIES: u32 = 8;
+const TRIES: u32 = 64;
 
 /// A mutex without poisoning. The only user code that runs under one is a comparison, made before
 /// anything is changed, so a panic leaves the state whole.
@@ -30,7 +30,7 @@ impl<T> Mutex<T> {
             match self.0.try_lock() {
                 Ok(guard) => return guard,
                 Err(provider::TryLockError::Poisoned(_)) => break,
-                Err(_) => (0..4 << tries).for_each(|_| std::hint::spin_loop()),
+                Err(_) => (0..4 << tries.min(2)).for_each(|_| std::hint::spin_loop()),
             }
         }
         self.0.lock().unwrap_or_else(PoisonError::into_inner)

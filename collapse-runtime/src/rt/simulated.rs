@@ -3,8 +3,8 @@
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
@@ -73,12 +73,6 @@ pub(crate) fn poll_tasks() -> bool {
 pub(crate) fn shut_down() {
     let tasks = TASKS.lock().take();
     drop(tasks);
-}
-
-/// Each call seems to come from another thread.
-pub(crate) fn thread_token() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(1);
-    NEXT.fetch_add(1, SeqCst)
 }
 
 pub(crate) fn yield_to_scheduler(cx: &mut Context<'_>) {

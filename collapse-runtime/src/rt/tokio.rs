@@ -3,7 +3,6 @@
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::ptr;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
@@ -12,20 +11,13 @@ use tokio::task::AbortHandle;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
-pub(crate) use super::blocked::Lookout;
 use super::Census;
+pub(crate) use super::blocked::Lookout;
 use super::scheduler::{defer, is_task_waker};
 pub(crate) use tokio::runtime::Id as RuntimeId;
 
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
-}
-
-/// Differs between threads that are alive, and is cheaper than a thread's id.
-#[inline]
-pub(crate) fn thread_token() -> usize {
-    thread_local!(static TOKEN: u8 = const { 0 });
-    TOKEN.with(|token| ptr::from_ref(token).addr())
 }
 
 /// Wakes the caller once the scheduler has given other ready tasks a turn.

@@ -1,11 +1,11 @@
-//! How a call joins a batch. This is the one thing that every call does under the lock.
+//! How a call joins a batch. Most calls do nothing else under the lock.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Batch, Buffer, Partition};
 use crate::limit::Admission;
-use crate::read::buffer::{Buffers, Contention, MANY_CALLS, Number};
+use crate::read::buffer::{Buffers, MANY_CALLS, Number};
 use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
 use crate::read::machine::{Arrival, BatchId, CallerId, KeyIndex};
@@ -13,26 +13,23 @@ use crate::rt::{self, Runtime};
 
 /// Where a newcomer was put.
 pub(in crate::read) enum Joined {
-    Seated(Seated),
+    Seated {
+        batch: Arc<Batch>,
+        caller: CallerId,
+        key: KeyIndex,
+        arrival: Arrival,
+    },
     Buffered(Arc<Buffer>, Number),
-}
-
-pub(in crate::read) struct Seated {
-    /// `None` if it is the batch that the newcomer already held.
-    pub(in crate::read) batch: Option<Arc<Batch>>,
-    pub(in crate::read) caller: CallerId,
-    pub(in crate::read) key: KeyIndex,
-    pub(in crate::read) arrival: Arrival,
 }
 
 impl Partition {
     /// `None` if the partition has retired. The caller sees to `agenda`, which most calls leave empty.
-    /// A thread has `held` a batch only if its last calls were to this partition too.
+    /// A thread `is_regular` if its last calls were to this partition too.
     #[inline]
     pub(in crate::read) fn join(
         self: &Arc<Self>,
         newcomer: &mut Newcomer<'_>,
-        held: Option<&Arc<Batch>>,
+        is_regular: bool,
         agenda: &mut Option<Agenda<Self>>,
     ) -> Option<Joined> {
         let ledger = &mut *self.ledger.lock();
@@ -40,12 +37,11 @@ impl Partition {
             return None;
         }
         if ledger.buffers.is_some() {
-            if let Some(joined) = Self::join_buffer(ledger, newcomer, held.is_some(), agenda) {
+            if let Some(joined) = Self::join_buffer(ledger, newcomer, is_regular, agenda) {
                 return Some(joined);
             }
         }
-        let seated = self.seat(ledger, newcomer, held, agenda);
-        Some(Joined::Seated(seated))
+        Some(self.seat(ledger, newcomer, is_regular, agenda))
     }
 
     /// If the buffers cannot take the newcomer, their calls are merged, since they came before it.
@@ -70,14 +66,11 @@ impl Partition {
     }
 
     #[inline(never)]
-    fn open_buffers(ledger: &mut Ledger<Self>, id: BatchId) {
-        // The size of the last batch, or of this one so far.
-        let expected = ledger.entry(id).wakers.capacity();
+    fn open_buffers(ledger: &mut Ledger<Self>, id: BatchId, expected: usize) {
         let room = ledger.machine.routine_room(id);
-        if room.min(expected) > MANY_CALLS && ledger.listed_keys.is_empty() {
+        if room > MANY_CALLS && ledger.listed_keys.is_empty() {
             let workers = ledger.entry(id).batch.runtime.census().workers;
             ledger.buffers = Some((id, Buffers::new(room, expected, workers)));
-            ledger.contention = Contention::default();
         }
     }
 
@@ -86,9 +79,9 @@ impl Partition {
         self: &Arc<Self>,
         ledger: &mut Ledger<Self>,
         newcomer: &mut Newcomer<'_>,
-        held: Option<&Arc<Batch>>,
+        is_regular: bool,
         agenda: &mut Option<Agenda<Self>>,
-    ) -> Seated {
+    ) -> Joined {
         let mut now = None;
         let (id, key, weight) = match ledger.find_listed(newcomer.hash, newcomer.key) {
             Some((id, key)) => (id, key, 0),
@@ -120,13 +113,13 @@ impl Partition {
         };
         let entry = ledger.entry(id);
         entry.set_waker(caller, newcomer.waker.take_if(|_| arrival == Arrival::Wait));
-        let batch = &entry.batch;
-        let is_held = held.is_some_and(|held| Arc::ptr_eq(held, batch));
-        let batch = (!is_held).then(|| Arc::clone(batch));
-        if held.is_some() && newcomer.weight == 0 && ledger.contention.note_join() {
-            Self::open_buffers(ledger, id);
+        let batch = Arc::clone(&entry.batch);
+        // The size of the last batch, or of this one so far.
+        let expected = entry.wakers.capacity();
+        if expected > MANY_CALLS && is_regular && newcomer.weight == 0 {
+            Self::open_buffers(ledger, id, expected);
         }
-        Seated {
+        Joined::Seated {
             batch,
             caller,
             key,
