@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{AcquireError, Semaphore, SemaphorePermit, TryAcquireError};
-use tokio::task::coop::unconstrained;
+use tokio::task::coop::{consume_budget, unconstrained};
 use tokio::time::timeout;
 
 use super::backlog::Waiting;
@@ -78,7 +78,13 @@ impl<T, O, E> Lanes<T, O, E> {
 
     pub(super) async fn push(&self, item: T) -> Result<(), PushError<T>> {
         let label @ Label { lane, .. } = self.label(&item);
-        match self.all[lane].room.acquire().await {
+        let room = &self.all[lane].room;
+        // This is all that `acquire` does if there is room, and it costs less.
+        if let Ok(place) = room.try_acquire() {
+            consume_budget().await;
+            return self.enqueue(label, place, item, |_| ());
+        }
+        match room.acquire().await {
             Ok(place) => self.enqueue(label, place, item, |_| ()),
             Err(_) => Err(self.refuse(lane, PushError::Closed(item))),
         }

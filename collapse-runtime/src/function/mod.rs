@@ -4,11 +4,13 @@
 pub(crate) mod model;
 mod options;
 mod partitions;
+mod recent;
 mod sharing;
 mod traffic;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use foldhash::SharedSeed;
@@ -18,9 +20,12 @@ pub use self::options::Options;
 pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
 use self::traffic::Traffic;
 use crate::config::{LiveSettings, Settings};
+use crate::erased::Part;
 use crate::limit::{Gates, Monitors, Owner};
 use crate::observe::{FunctionStats, Telemetry};
 use crate::registry;
+use crate::rt::RuntimeId;
+use crate::rt::reentry::FunctionId;
 
 pub struct Function<P> {
     pub(crate) options: &'static Options,
@@ -60,6 +65,38 @@ impl<P> Function<P> {
             verifiable_calls: AtomicUsize::new(0),
             monitors: Monitors::default(),
             traffic: Traffic::default(),
+        }
+    }
+
+    /// Offers the partition of a scope to `enter`, which gives `None` if that has retired, until one
+    /// is entered. `enter` is also told whether the thread's last calls went there too.
+    #[inline]
+    pub(crate) fn enter_partition<R>(
+        &'static self,
+        runtime: RuntimeId,
+        scope: &[&dyn Part],
+        new: fn(&'static Self, PartitionKey) -> Arc<P>,
+        mut enter: impl FnMut(&Arc<P>, bool) -> Option<R>,
+    ) -> (Arc<P>, R)
+    where
+        P: Partition,
+    {
+        let mut recent = recent::partition::<P>(FunctionId::of(self))
+            .filter(|it| it.key().equals(runtime, scope));
+        loop {
+            let is_regular = recent.is_some();
+            let partition = recent.take().unwrap_or_else(|| {
+                let new = |key| new(self, key);
+                let found = self
+                    .partitions
+                    .find_or_insert(&self.hasher, runtime, scope, new);
+                recent::remember(FunctionId::of(self), &found, found.key().fingerprint);
+                found
+            });
+            match enter(&partition, is_regular) {
+                Some(entered) => return (partition, entered),
+                None => self.partitions.remove(&partition),
+            }
         }
     }
 

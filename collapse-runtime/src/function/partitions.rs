@@ -74,8 +74,8 @@ impl<P> Default for Partitions<P> {
 }
 
 impl<P: Partition> Partitions<P> {
-    /// The partition may have retired. Then [`remove`](Self::remove) it and ask again.
-    pub(crate) fn find_or_insert(
+    /// The partition may have retired.
+    pub(super) fn find_or_insert(
         &self,
         hasher: &SeedableRandomState,
         runtime: RuntimeId,

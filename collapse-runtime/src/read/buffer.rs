@@ -6,7 +6,6 @@
 //! it, so the machine never knows of them: equal keys still merge, and keys keep their order.
 
 use std::mem;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
@@ -16,7 +15,7 @@ use smallvec::SmallVec;
 use super::batch::Batch;
 use super::keys::{BufferedKeys, KeyHash, NewKey, Newcomer};
 use super::machine::{CallerId, KeyIndex};
-use crate::rt::Mutex;
+use crate::rt::{AtomicUsize, Mutex};
 
 /// A batch of fewer calls than this would not repay the allocations of its buffers.
 pub(super) const MANY_CALLS: usize = 32;

@@ -15,7 +15,6 @@ mod machine;
 #[cfg(all(test, collapse_loom))]
 mod model;
 mod partition;
-mod recent;
 mod report;
 mod seat;
 mod shared_run;

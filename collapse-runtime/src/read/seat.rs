@@ -1,14 +1,17 @@
 //! A call's membership of a batch, from joining to leaving.
 
-use std::sync::Arc;
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
+
+#[cfg(all(test, collapse_loom))]
+use loom::thread_local;
 
 use super::batch::End;
 use super::buffer::Number;
 use super::keys::Newcomer;
 use super::machine::{Arrival, CallerId, KeyIndex};
 use super::partition::{Batch, Buffer, Function, Joined, Partition};
-use super::recent;
 use crate::erased::{Erased, Part};
 use crate::rt::RuntimeId;
 
@@ -30,6 +33,13 @@ pub(super) enum Entrance {
     Buffered(Buffered),
 }
 
+// The last buffer that this thread used. It may have been merged, and may be for any function and scope.
+thread_local! {
+    // The model checker's macro has no `const` form.
+    #[allow(clippy::missing_const_for_thread_local)]
+    static OWN_BUFFER: RefCell<Weak<Buffer>> = RefCell::new(Weak::new());
+}
+
 /// Puts a call into a batch of its scope.
 #[inline]
 pub(super) fn enter(
@@ -39,7 +49,8 @@ pub(super) fn enter(
     mut newcomer: Newcomer<'_>,
 ) -> Entrance {
     let serves = |buffer: &Arc<Buffer>| buffer.batch.partition.serves(function, runtime, scope);
-    if let Some(buffer) = recent::buffer().filter(serves) {
+    let own = OWN_BUFFER.try_with(|own| own.borrow().upgrade());
+    if let Some(buffer) = own.ok().flatten().filter(serves) {
         if let Some(number) = buffer.add(&mut newcomer) {
             buffer.batch.span.link_caller(function.name());
             return Entrance::Buffered(Buffered { buffer, number });
@@ -55,24 +66,14 @@ fn enter_under_lock(
     scope: &[&dyn Part],
     mut newcomer: Newcomer<'_>,
 ) -> Entrance {
-    let mut recent = recent::partition().filter(|it| it.serves(function, runtime, scope));
     let mut agenda = None;
-    let joined = loop {
-        let is_regular = recent.is_some();
-        let partition = recent.take().unwrap_or_else(|| {
-            let (partitions, new) = (&function.partitions, |key| Partition::new(function, key));
-            let found = partitions.find_or_insert(&function.hasher, runtime, scope, new);
-            recent::remember_partition(&found);
-            found
+    let (_, joined) =
+        function.enter_partition(runtime, scope, Partition::new, |partition, is_regular| {
+            partition.join(&mut newcomer, is_regular, &mut agenda)
         });
-        match partition.join(&mut newcomer, is_regular, &mut agenda) {
-            Some(joined) => break joined,
-            None => function.partitions.remove(&partition),
-        }
-    };
     match joined {
         Joined::Buffered(buffer, number) => {
-            recent::remember_buffer(&buffer);
+            let _ = OWN_BUFFER.try_with(|own| own.replace(Arc::downgrade(&buffer)));
             buffer.batch.span.link_caller(function.name());
             Entrance::Buffered(Buffered { buffer, number })
         }

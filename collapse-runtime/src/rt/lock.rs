@@ -1,4 +1,4 @@
-//! The one lock type, so that the model checker can stand in for it.
+//! The one lock type, and a counter, so that the model checker can stand in for them.
 
 use std::sync::PoisonError;
 
@@ -6,6 +6,8 @@ use std::sync::PoisonError;
 use loom::sync as provider;
 #[cfg(not(all(test, collapse_loom)))]
 use std::sync as provider;
+
+pub(crate) use provider::atomic::AtomicUsize;
 
 /// A thread tries the lock this often, with a short pause, before it sleeps. Opening or ending a
 /// batch outlasts the standard mutex's own spinning, and yet takes less time than a sleep and a wake.

@@ -15,7 +15,7 @@ mod scheduler;
 pub(crate) mod unwind;
 
 pub(crate) use self::alarm::Alarm;
-pub(crate) use self::lock::Mutex;
+pub(crate) use self::lock::{AtomicUsize, Mutex};
 pub(crate) use self::provider::*;
 
 /// What a runtime says of itself.

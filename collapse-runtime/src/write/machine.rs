@@ -4,26 +4,22 @@
 //! batch from [`Machine::gather`], and the machine then forgets them. So it cannot send one again,
 //! and it has no way to speak of a batch that has started, except to hear that it has ended.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::queue::{Queue, Ticket};
 use crate::config::Limits;
 use crate::gather::{self, Load, MAX_YIELDING};
 
 /// With one batch at a time, each commit gathers all that arrived during the last.
 const DEFAULT_MAX_CONCURRENT_BATCHES: usize = 1;
 
-/// An item's place in the queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket(u64);
-
 /// `E` is an entry, which is an item with whatever travels with it. `W` is a writer. Both hold the
 /// user's values, so every method gives back those that it is done with, to drop outside the lock.
 pub(super) struct Machine<E, W> {
-    queue: BTreeMap<Ticket, Queued<E>>,
+    queue: Queue<Queued<E>>,
     /// The sum over `queue`. Wider than a weight, so that it cannot overflow.
     queued_weight: u128,
-    next_ticket: Ticket,
     /// Every item before this one has been reported as overdue.
     first_in_time: Ticket,
     /// `Some` exactly while `queue` has items. Their callers borrow the instance that this copies,
@@ -79,9 +75,8 @@ pub(super) struct Plan {
 impl<E, W: Clone> Machine<E, W> {
     pub(super) fn new() -> Self {
         Self {
-            queue: BTreeMap::new(),
+            queue: Queue::new(),
             queued_weight: 0,
-            next_ticket: Ticket::default(),
             first_in_time: Ticket::default(),
             writer: None,
             is_writer_fresh: false,
@@ -107,26 +102,24 @@ impl<E, W: Clone> Machine<E, W> {
         now: Instant,
     ) -> (Ticket, Option<W>) {
         debug_assert!(writer.is_some() || !self.needs_writer());
-        let ticket = self.next_ticket;
-        self.next_ticket.0 += 1;
         let queued = Queued {
             entry,
             weight,
             arrived: now,
         };
-        self.queue.insert(ticket, queued);
+        let ticket = self.queue.push(queued);
         self.queued_weight += weight as u128;
         self.is_writer_fresh = true;
         (ticket, writer.and_then(|new| self.writer.replace(new)))
     }
 
     pub(super) fn is_queued(&self, ticket: Ticket) -> bool {
-        self.queue.contains_key(&ticket)
+        self.queue.contains(ticket)
     }
 
     /// `None` if the item's batch has started. Gives back the writer with the last item.
     pub(super) fn withdraw(&mut self, ticket: Ticket) -> Option<(E, Option<W>)> {
-        let queued = self.queue.remove(&ticket)?;
+        let queued = self.queue.remove(ticket)?;
         self.queued_weight -= queued.weight as u128;
         let unneeded = self.writer.take_if(|_| self.queue.is_empty());
         self.is_writer_fresh &= unneeded.is_none();
@@ -149,11 +142,11 @@ impl<E, W: Clone> Machine<E, W> {
             }
         } else if self.due_at(limits).is_none_or(|due| now < due) {
             return Gathered::Nothing;
-        } else if seen != Some(self.next_ticket)
+        } else if seen != Some(self.queue.next_ticket())
             && now < since + MAX_YIELDING
             && !self.is_full(limits)
         {
-            let seen = Some(self.next_ticket);
+            let seen = Some(self.queue.next_ticket());
             self.gatherer = Some(Gatherer { since, seen });
             return Gathered::Yield;
         } else {
@@ -165,20 +158,19 @@ impl<E, W: Clone> Machine<E, W> {
 
     /// Takes as many items from the front of the queue as fit, and at least one.
     fn cut(&mut self, limits: &Limits, now: Instant) -> Batch<E, W> {
-        let waited = self.queue.values().next().map(|first| now - first.arrived);
-        let mut entries = Vec::with_capacity(self.queue.len().min(limits.max_batch_size));
-        let mut weight = 0_usize;
-        while let Some(next) = self.queue.first_entry() {
-            let fits = entries.len() < limits.max_batch_size
-                && gather::has_room(limits, weight, next.get().weight);
-            if !fits && !entries.is_empty() {
-                break;
+        let waited = self.queue.first().map(|first| now - first.arrived);
+        let (mut items, mut weight) = (0, 0_usize);
+        let fits = |next: &Queued<E>| {
+            let has_room =
+                items < limits.max_batch_size && gather::has_room(limits, weight, next.weight);
+            let fits = has_room || items == 0;
+            if fits {
+                (items, weight) = (items + 1, weight.saturating_add(next.weight));
+                self.queued_weight -= next.weight as u128;
             }
-            let next = next.remove();
-            weight = weight.saturating_add(next.weight);
-            self.queued_weight -= next.weight as u128;
-            entries.push(next.entry);
-        }
+            fits
+        };
+        let entries = self.queue.take_while(fits, |queued| queued.entry);
         self.is_writer_fresh = false;
         let writer = match self.queue.is_empty() {
             true => self.writer.take(),
@@ -211,13 +203,14 @@ impl<E, W: Clone> Machine<E, W> {
         mut overdue: impl FnMut(&E),
     ) -> Plan {
         let mut deadline = None;
-        for (ticket, queued) in self.queue.range(self.first_in_time..) {
+        for (ticket, queued) in self.queue.starting_at(self.first_in_time) {
+            self.first_in_time = ticket;
             if now < queued.arrived + limits.max_wait && !self.is_runtime_gone {
                 deadline = Some(queued.arrived + limits.max_wait);
                 break;
             }
             overdue(&queued.entry);
-            self.first_in_time = Ticket(ticket.0 + 1);
+            self.first_in_time = ticket.next();
         }
         // A gatherer brings another event before long, so a lone call needs no timer. Others do: the
         // task that spawned the gatherer may block its thread, and tokio then leaves it unpolled.
@@ -249,7 +242,7 @@ impl<E, W: Clone> Machine<E, W> {
 
     /// When the front of the queue should leave, given a slot.
     fn due_at(&self, limits: &Limits) -> Option<Instant> {
-        let first = self.queue.values().next()?;
+        let first = self.queue.first()?;
         Some(match self.is_full(limits) {
             true => first.arrived,
             false => first.arrived + self.load.period(limits, self.in_flight),

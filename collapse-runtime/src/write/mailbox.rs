@@ -71,10 +71,10 @@ impl Mailbox {
 
     /// Takes the mail, and has `waker` woken when there is more.
     pub(super) fn collect(&self, waker: &Waker) -> Mail {
-        let waker = waker.clone();
         let mut state = self.0.lock();
-        let _old_waker = state.waker.replace(waker);
         let mail = state.mail.replace(Mail::Nothing);
+        let is_last = matches!(mail, Some(Mail::Fate(Fate::Written(_))));
+        let _old_waker = mem::replace(&mut state.waker, (!is_last).then(|| waker.clone()));
         drop(state);
         mail.expect("a caller that has left is not polled")
     }

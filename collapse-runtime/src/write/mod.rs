@@ -14,6 +14,8 @@ mod mailbox;
 #[cfg(all(test, collapse_loom))]
 mod model;
 mod partition;
+mod queue;
+mod visits;
 mod writer;
 
 pub(crate) use self::call::{BodyRun, Call, Turn};

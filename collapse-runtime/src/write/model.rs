@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::task::{Poll, Wake};
 use std::time::Duration;
 
 use loom::future::block_on;
@@ -61,6 +61,11 @@ impl Store {
         Call::join(visit, Box::new(id), 0, &|| Arc::new(self.clone()))
     }
 
+    fn cause_an_event(&self) {
+        let visit = Visit::begin(self.function, &[]).unwrap();
+        visit.partition.wake_by_ref();
+    }
+
     /// Gives the row that the caller takes to be written. A lost wake is a deadlock, for loom to report.
     fn finish(&self, mut call: Call) -> (u32, By) {
         match block_on(poll_fn(|cx| call.poll(cx))) {
@@ -106,7 +111,7 @@ fn a_time_out_against_the_start_writes_once() {
         let call = store.call(1);
         advance(MAX_WAIT);
         // This event finds the item overdue, while its batch's task is about to run.
-        drop(Visit::begin(store.function, &[]));
+        store.cause_an_event();
         let caller = store.finish_on_a_thread(call);
         run_tasks();
         let row = caller.join().unwrap();
@@ -125,7 +130,7 @@ fn the_news_of_a_time_out_against_the_result() {
         let call = store.call(1);
         advance(MAX_WAIT);
         let runtime = spawn(run_tasks);
-        drop(Visit::begin(store.function, &[]));
+        store.cause_an_event();
         let row = store.finish(call);
         runtime.join().unwrap();
         assert_eq!(store.rows(), [row]);

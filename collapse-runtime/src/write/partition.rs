@@ -8,8 +8,10 @@ use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::batch;
-use super::machine::{self, Gathered, Ticket};
+use super::machine::{self, Gathered};
 use super::mailbox::Mailbox;
+use super::queue::Ticket;
+use super::visits::Visits;
 use super::writer::{Item, Writer};
 use crate::erased::Part;
 use crate::function::{self, PartitionKey};
@@ -30,11 +32,14 @@ pub(super) struct Entry {
     pub(super) caller_span: Option<ContainedSpan>,
 }
 
+/// Every call writes to the first two fields. This order puts them on the cache line of the `Arc`'s count.
+#[repr(C)]
 #[expect(
     missing_debug_implementations,
     reason = "only generated code can name it"
 )]
 pub struct Partition {
+    visits: Visits,
     state: Mutex<State>,
     key: PartitionKey,
     pub(super) runtime: Runtime,
@@ -46,11 +51,8 @@ pub struct Partition {
 struct State {
     machine: Machine,
     alarm: Alarm,
-    visits: usize,
-    /// The part of `visits` that the gauge of the queue's depth shows.
+    /// How many visits the gauge of the queue's depth shows.
     shown_visits: usize,
-    /// It is idle, and has left the function's map or is about to. No visit may begin.
-    is_retired: bool,
 }
 
 impl function::Partition for Partition {
@@ -61,7 +63,7 @@ impl function::Partition for Partition {
     }
 
     fn waiting(&self) -> usize {
-        self.state.lock().visits
+        self.visits.count()
     }
 }
 
@@ -81,11 +83,10 @@ impl Partition {
         let state = State {
             machine: Machine::new(),
             alarm: Alarm::default(),
-            visits: 0,
             shown_visits: 0,
-            is_retired: false,
         };
         Arc::new(Self {
+            visits: Visits::default(),
             state: Mutex::new(state),
             key,
             runtime: Runtime::current().expect("the caller has found a runtime"),
@@ -105,7 +106,7 @@ impl Partition {
         let mut state = self.state.lock();
         state.machine.batch_ended(took);
         let mut chores = self.plan(&mut state, rt::now());
-        chores.depth_change += state.show_visits();
+        chores.depth_change += self.show_visits(&mut state);
         chores
     }
 
@@ -131,17 +132,22 @@ impl Partition {
         let plan = state
             .machine
             .plan(&self.function.settings.limits(), now, note);
-        let is_idle = state.visits == 0 && state.machine.is_idle();
-        let retires = is_idle && !mem::replace(&mut state.is_retired, true);
+        let retires = state.machine.is_idle() && self.visits.retire();
         let is_news = retires || !overdue.is_empty();
         Chores {
             overdue,
             needs_gatherer: plan.needs_gatherer,
             start_timer: plan.alarm.filter(|at| state.alarm.advance_to(*at)),
             idle_timer: plan.alarm.is_none().then(|| state.alarm.clear()).flatten(),
-            depth_change: if is_news { state.show_visits() } else { 0 },
+            depth_change: if is_news { self.show_visits(state) } else { 0 },
             retires,
         }
+    }
+
+    /// How far the gauge must move. It moves with batches and time-outs, not with every call.
+    fn show_visits(&self, state: &mut State) -> isize {
+        let shown = mem::replace(&mut state.shown_visits, self.visits.count());
+        state.shown_visits as isize - shown as isize
     }
 
     /// The partition's runtime must be the current one.
@@ -178,14 +184,6 @@ impl Partition {
     }
 }
 
-impl State {
-    /// How far the gauge must move. It moves with batches and time-outs, not with every call.
-    fn show_visits(&mut self) -> isize {
-        let shown = mem::replace(&mut self.shown_visits, self.visits);
-        self.visits as isize - shown as isize
-    }
-}
-
 /// The partition is the waker of its own timer.
 impl Wake for Partition {
     fn wake(self: Arc<Self>) {
@@ -214,20 +212,13 @@ impl Visit {
         if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
             return None;
         }
-        let (runtime, partitions) = (Runtime::current()?.id(), &function.partitions);
-        loop {
-            let new = |key| Partition::new(function, key);
-            let partition = partitions.find_or_insert(&function.hasher, runtime, scope, new);
-            let mut state = partition.state.lock();
-            if !state.is_retired {
-                state.visits += 1;
-                drop(state);
-                let ticket = None;
-                return Some(Self { partition, ticket });
-            }
-            drop(state);
-            partitions.remove(&partition);
-        }
+        let runtime = Runtime::current()?.id();
+        let (partition, ()) =
+            function.enter_partition(runtime, scope, Partition::new, |partition, _| {
+                partition.visits.begin().then_some(())
+            });
+        let ticket = None;
+        Some(Self { partition, ticket })
     }
 
     /// `new_writer` clones the user's values, so it is called outside the lock, and only if need be.
@@ -237,14 +228,13 @@ impl Visit {
         weight: usize,
         new_writer: &dyn Fn() -> Arc<dyn Writer>,
     ) {
-        let (partition, mut writer) = (&self.partition, None);
+        let (partition, mut writer, now) = (&self.partition, None, rt::now());
         let mut state = partition.state.lock();
         if state.machine.needs_writer() {
             drop(state);
             writer = Some(new_writer());
             state = partition.state.lock();
         }
-        let now = rt::now();
         let (ticket, _old_writer) = state.machine.join(entry, weight, writer, now);
         let chores = partition.plan(&mut state, now);
         drop(state);
@@ -294,6 +284,8 @@ impl Drop for Visit {
     fn drop(&mut self) {
         // Kept until the visit has ended, because the item's own `Drop` may panic.
         let _withdrawn = self.withdraw();
-        self.partition.update(|state, _| state.visits -= 1);
+        if self.partition.visits.end() {
+            self.partition.update(|_, _| ());
+        }
     }
 }

@@ -214,3 +214,75 @@ fn a_late_answer_against_a_caller_queueing_for_a_slot() {
         assert_eq!(world.batches(), [[1, 2, 3]]);
     });
 }
+
+/// Keys 1 to 3 in an open batch. The last is in a buffer, where the next calls go too.
+fn buffering_batch(world: &World) -> [Task; 3] {
+    world.expect_many_calls();
+    [1, 2, 3].map(|key| world.call(0, key))
+}
+
+#[test]
+fn buffering_against_dispatch_is_fresh() {
+    check(Settings::new(), |world| {
+        let [first, second, third] = buffering_batch(world);
+        let first = spawn(|| first.finish());
+        world.write();
+        assert_eq!(world.call(0, 3).finish().unwrap(), (3, 1));
+        let earlier = [first.join().unwrap(), second.finish(), third.finish()];
+        assert_eq!(earlier.map(|answer| answer.unwrap().0), [1, 2, 3]);
+        assert_eq!(world.batches()[0], [1, 2, 3]);
+    });
+}
+
+#[test]
+fn buffering_on_two_threads_sends_each_key_once() {
+    check(Settings::new(), |world| {
+        let [first, _second, _third] = buffering_batch(world);
+        let other = world.clone();
+        let other = spawn(move || [5, 6].map(|key| other.call(0, key)));
+        let own = [4, 6].map(|key| world.call(0, key));
+        let tasks = own.into_iter().chain(other.join().unwrap());
+        assert_eq!(first.finish(), Ok((1, 0)));
+        let keys = Vec::from_iter(tasks.map(|task| task.finish().unwrap().0));
+        assert_eq!(keys, [4, 6, 5, 6]);
+        assert!(matches!(
+            world.batches().concat()[..],
+            [1, 2, 3, 4, 5, 6] | [1, 2, 3, 5, 4, 6] | [1, 2, 3, 4, 6, 5] | [1, 2, 3, 5, 6, 4]
+        ));
+    });
+}
+
+#[test]
+fn a_merge_against_a_buffered_caller_leaving() {
+    check(Settings::new(), |world| {
+        let [first, second, third] = buffering_batch(world);
+        let leaving = spawn(|| drop(third));
+        assert_eq!((first.finish(), second.finish()), (Ok((1, 0)), Ok((2, 0))));
+        leaving.join().unwrap();
+        assert_eq!(world.batches().len(), 1);
+    });
+}
+
+#[test]
+fn a_merge_against_a_needless_poll_loses_no_wake() {
+    check(Settings::new(), |world| {
+        let [first, _second, mut third] = buffering_batch(world);
+        let first = spawn(|| first.finish());
+        third.poll();
+        assert_eq!(third.finish(), Ok((3, 0)));
+        assert_eq!(first.join().unwrap(), Ok((1, 0)));
+        assert_eq!(world.batches(), [[1, 2, 3]]);
+    });
+}
+
+#[test]
+fn joining_a_resting_partition_against_its_eviction() {
+    check(Settings::new(), |world| {
+        assert_eq!(world.call_on(0, 1).finish(), Ok((1, 0)));
+        let other = world.clone();
+        let other = spawn(move || other.call_on(1, 2).finish());
+        assert_eq!(world.call_on(0, 3).finish(), Ok((3, 0)));
+        assert_eq!(other.join().unwrap(), Ok((2, 0)));
+        assert_eq!(world.batches().len(), 3);
+    });
+}

@@ -1,14 +1,17 @@
 //! A backend, and callers that are polled only when they have been woken.
 
+use std::hash::Hasher;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
+use foldhash::fast::FoldHasher;
 use loom::sync::Condvar;
 
 use crate::config::Settings;
-use crate::erased::{Compared, unerase};
+use crate::erased::{Compared, Part, Stored, unerase};
 pub(super) use crate::function::model::spawn;
 use crate::observe::Cause;
+use crate::read::buffer::MANY_CALLS;
 use crate::read::{BodyRun, Call, Fetch, Function, Outcome, Report, Sent, Spawned, Turn};
 use crate::rt::{self, Mutex};
 
@@ -45,10 +48,24 @@ struct Backend {
 impl World {
     /// Joins a batch and polls once, as an annotated function does.
     pub(super) fn call(&self, scope: u32, key: u32) -> Task {
+        self.call_in(&Compared(&scope), key)
+    }
+
+    /// The same, in the scope of an instance, whose partition may rest.
+    pub(super) fn call_on(&self, address: u8, key: u32) -> Task {
+        self.call_in(&Address(address), key)
+    }
+
+    /// The next batch takes all but its first two calls through buffers.
+    pub(super) fn expect_many_calls(&self) {
+        self.function.traffic.give_size_hint(2 * MANY_CALLS);
+    }
+
+    fn call_in(&self, scope: &dyn Part, key: u32) -> Task {
         expose_to_reordering();
         let signal = Arc::new(Signal::default());
         let waker = Waker::from(Arc::clone(&signal));
-        let call = Call::new(self.function, &[&Compared(&scope)], key, 0, waker);
+        let call = Call::new(self.function, &[scope], key, 0, waker);
         let query = Query {
             backend: Arc::clone(&self.backend),
             rows: None,
@@ -94,6 +111,22 @@ impl World {
     }
 }
 
+struct Address(u8);
+
+impl Part for Address {
+    fn hash_into(&self, hasher: &mut FoldHasher<'_>) {
+        hasher.write_u8(self.0);
+    }
+
+    fn equals(&self, stored: &Stored) -> bool {
+        matches!(stored, Stored::Pointer([byte, ..]) if *byte == self.0)
+    }
+
+    fn store(&self) -> Stored {
+        Stored::Pointer(std::array::from_fn(|_| self.0))
+    }
+}
+
 pub(super) struct Task {
     query: Query,
     call: Call,
@@ -126,7 +159,7 @@ impl Task {
         }
     }
 
-    fn poll(&mut self) {
+    pub(super) fn poll(&mut self) {
         expose_to_reordering();
         let waker = Waker::from(Arc::clone(&self.signal));
         self.result = match self
