@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::hash::Hash;
 
+use super::decoy::{Decoy, Unmet};
 use super::write::BorrowedItem;
-use super::{Decoy, Unmet};
 use crate::erased::{Compared, Part};
 
 /// `value.collapser_peel()` is a `&T`, whether `value` is a `T` or a `&T`.

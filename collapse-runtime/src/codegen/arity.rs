@@ -1,7 +1,7 @@
 //! Counting a batch function's parameters before it is called. If every argument was taken for a
 //! part of the key, the call would get one error for the count and another for the keys' type.
 
-use super::{Decoy, Unmet};
+use super::decoy::{Decoy, Unmet};
 
 macro_rules! arities {
     ($name:ident) => {};

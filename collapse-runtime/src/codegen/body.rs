@@ -11,7 +11,7 @@ use super::table::copier;
 use super::verify::Check;
 use crate::read::BodyRun;
 
-/// A call's leave to run the body.
+/// A call's permission to run the body.
 pub struct Body<R, V> {
     run: BodyRun,
     /// For a call that `verify` picked.
@@ -35,7 +35,10 @@ impl<R, V> Body<R, V> {
     pub fn around<F: Future<Output = R>>(self, body: F) -> Running<F, R, V> {
         #[cfg(feature = "testing")]
         crate::observe::watch::note_body();
-        Running { body, leave: self }
+        Running {
+            body,
+            permission: self,
+        }
     }
 }
 
@@ -44,7 +47,7 @@ pin_project! {
     pub struct Running<F, R, V> {
         #[pin]
         body: F,
-        leave: Body<R, V>,
+        permission: Body<R, V>,
     }
 }
 
@@ -58,12 +61,12 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
         let this = self.project();
-        let marked = this.leave.run.mark_thread();
+        let marked = this.permission.run.mark_thread();
         let output = ready!(this.body.poll(cx));
         drop(marked);
-        let run = std::mem::take(&mut this.leave.run);
+        let run = std::mem::take(&mut this.permission.run);
         let found = output.as_found();
-        if let Some(check) = &this.leave.check {
+        if let Some(check) = &this.permission.check {
             check.compare(found);
         }
         match found {

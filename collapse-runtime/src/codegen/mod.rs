@@ -21,6 +21,7 @@ mod answers;
 mod arguments;
 mod arity;
 mod body;
+mod decoy;
 mod depth;
 mod fetch;
 mod identity;
@@ -45,6 +46,7 @@ pub use self::arguments::{
     SharedArgument,
 };
 pub use self::arity::{TakesArguments, TakesItems};
+pub use self::decoy::{Decoy, Unmet};
 pub use self::depth::marked;
 pub use self::fetch::SendableFetch;
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
@@ -82,9 +84,3 @@ pub mod probes {
     pub use super::wait::Join as _;
     pub use super::write::{BareResults as _, JoinWrites as _};
 }
-
-/// `where Decoy<T>: Unmet` marks an impl that never applies. The compiler commits to a trait's only
-/// impl, associated types and all, even if its bounds fail. Given two, it commits to neither.
-pub struct Decoy<T: ?Sized>(T);
-
-pub trait Unmet {}

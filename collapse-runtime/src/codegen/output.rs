@@ -6,7 +6,7 @@ use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Decoy, Unmet};
+use super::decoy::{Decoy, Unmet};
 use crate::erased::{Erased, ONE_TYPE};
 use crate::observe::Cause;
 use crate::read::{Outcome, Report};

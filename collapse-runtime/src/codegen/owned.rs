@@ -4,7 +4,7 @@
 
 use std::borrow::Borrow;
 
-use super::{Decoy, Unmet};
+use super::decoy::{Decoy, Unmet};
 
 /// A copy of a `T`, which can be lent out as the `&T` that the batch function takes.
 pub struct Owned<T: ToOwned + ?Sized>(pub T::Owned);

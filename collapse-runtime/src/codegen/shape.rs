@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Decoy, Unmet};
+use super::decoy::{Decoy, Unmet};
 
 /// A return type that carries a `V`. Callers share only the `V`, since errors need not be `Clone`.
 pub trait Carries<V> {

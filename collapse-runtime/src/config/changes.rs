@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::LOG_TARGET;
 use super::layers::Config;
-use super::values::Table;
+use super::values::{LOG_TARGET, Table};
 use crate::observe::contained;
 
 /// One line for each value that differs, under the path that it has in a settings file.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::flusher::FlusherSettings;
-use super::live::DEFAULT_MAX_WAIT_MS;
+use super::values::DEFAULT_MAX_WAIT_MS;
 use super::values::{Settings, SettingsError, Table};
 
 /// All of a process's settings: what a settings file holds.

@@ -4,9 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
-use super::values::Settings;
+use super::values::{DEFAULT_MAX_WAIT_MS, Settings};
 
-pub(crate) const DEFAULT_MAX_WAIT_MS: u64 = 500;
 const DEFAULT_MAX_BATCH_SIZE: usize = 500;
 
 /// A year. Longer waits are cut to this, so that deadlines cannot overflow.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use super::LOG_TARGET;
+use super::values::LOG_TARGET;
 use crate::observe::contained;
 
 pub(crate) struct Misspelt {

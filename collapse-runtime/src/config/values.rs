@@ -5,6 +5,11 @@ use std::{error, fmt};
 #[cfg(feature = "serde")]
 use super::field;
 
+pub(crate) const DEFAULT_MAX_WAIT_MS: u64 = 500;
+
+/// The target of every log about settings.
+pub(super) const LOG_TARGET: &str = "collapse_runtime::settings";
+
 /// Overrides for one function, or defaults for all. A field left `None` overrides nothing.
 ///
 /// The numbers mean what the [attribute's options](crate::request_collapser#options) of the same

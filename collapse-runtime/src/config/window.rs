@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use super::LOG_TARGET;
-use super::live::DEFAULT_MAX_WAIT_MS;
-use super::values::Settings;
+use super::values::{DEFAULT_MAX_WAIT_MS, LOG_TARGET, Settings};
 use crate::observe::contained;
 
 /// A timer fires up to a millisecond late, and the caller that it wakes may need a few more.

@@ -1,12 +1,12 @@
 //! All that one annotated function keeps between calls. `P` is its attribute's kind of partition.
 
+mod forecast;
 #[cfg(all(test, collapse_loom))]
 pub(crate) mod model;
 mod options;
 mod partitions;
 mod recent;
 mod sharing;
-mod traffic;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
@@ -16,9 +16,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use foldhash::SharedSeed;
 use foldhash::fast::SeedableRandomState;
 
+use self::forecast::Forecast;
 pub use self::options::Options;
 pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
-use self::traffic::Traffic;
 use crate::config::{LiveSettings, Settings};
 use crate::erased::Part;
 use crate::limit::{Gates, Monitors, Owner};
@@ -39,7 +39,7 @@ pub struct Function<P> {
     pub(crate) has_had_stray_key: AtomicBool,
     /// Counts towards the next call that `verify` picks.
     pub(crate) verifiable_calls: AtomicUsize,
-    pub(crate) traffic: Traffic,
+    pub(crate) forecast: Forecast,
     monitors: Monitors,
 }
 
@@ -64,7 +64,7 @@ impl<P> Function<P> {
             has_had_stray_key: AtomicBool::new(false),
             verifiable_calls: AtomicUsize::new(0),
             monitors: Monitors::default(),
-            traffic: Traffic::default(),
+            forecast: Forecast::default(),
         }
     }
 

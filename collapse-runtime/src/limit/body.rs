@@ -69,7 +69,8 @@ impl BodyPlace {
             let trickle = |may_queue| (Which::Trickle, TRICKLE_LIMIT, lease, may_queue);
             match (written, need.prospect) {
                 (Some(limit), _) => (Which::Written, limit, max_wait, true),
-                // A body that is no quicker than the late batch would be slower still if it began later.
+                // Bodies would not beat the late batch. A few still try, to keep them timed, but nobody
+                // queues: a body that began later would be even less likely to win.
                 (_, Prospect::LateBatch) if is_congested || !health.hedging_pays(max_wait, now) => {
                     trickle(false)
                 }

@@ -203,7 +203,7 @@ impl Health {
         })
     }
 
-    /// The streak lasts only while failures come at five calls or more for each `pace`.
+    /// Each failed call keeps the streak alive for a fifth of `pace`, so that rare failures never add up.
     fn note_failures(&mut self, failures: usize, calls: usize, pace: Duration, now: Instant) {
         let ongoing = self.streak.take().filter(|streak| now <= streak.lapses);
         let streak = self.streak.insert(ongoing.unwrap_or(Streak {

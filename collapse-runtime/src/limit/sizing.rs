@@ -16,8 +16,9 @@ pub(super) const FIRST_LIMIT: usize = 64;
 const LOWEST_LIMIT: usize = 4;
 const HIGHEST_LIMIT: usize = 1 << 20;
 
-/// A round ends when a third of its timed bodies have. A queue delays them all, whereas chance
-/// delays only some, and a cache speeds up only some.
+/// A round times up to this many bodies, and is judged by the one that completes the quickest third.
+/// A queue in the backend delays them all. The mean or the slowest would follow a few unlucky queries,
+/// and the quickest would follow a single cache hit.
 const MOST_TIMED: usize = 9;
 
 /// A round whose timed bodies hang is begun again after this long.
@@ -121,8 +122,8 @@ impl Sizing {
         self.next_round();
     }
 
-    /// Keys are being sent again. They fill the backend as fast as a lower limit empties it, so that
-    /// it would seem to be slow without being full.
+    /// Batches are being sent again. They take any connection that a lower limit frees, so bodies get no
+    /// quicker. That must not be taken for a backend that is slow without being full.
     pub(super) fn note_resend(&mut self) {
         self.descent = None;
         self.round.has_resends = true;

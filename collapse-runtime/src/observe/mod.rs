@@ -10,6 +10,7 @@ mod span;
 mod stats;
 mod telemetry;
 mod throttle;
+mod totals;
 #[cfg(feature = "testing")]
 pub(crate) mod watch;
 
@@ -19,4 +20,5 @@ pub(crate) use self::contained::contained;
 pub(crate) use self::meter::Meter;
 pub(crate) use self::span::{BatchSpan, ContainedSpan};
 pub use self::stats::{Fallbacks, FlusherStats, FunctionStats, Snapshot};
-pub(crate) use self::telemetry::{Cause, Counter, Telemetry};
+pub(crate) use self::telemetry::Telemetry;
+pub(crate) use self::totals::{Cause, Counter};

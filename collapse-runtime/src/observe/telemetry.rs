@@ -1,92 +1,22 @@
 //! One annotated function's counters, series and logs.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::{Duration, Instant};
 
-use super::advice::Adviser;
+use super::advice::{Adviser, ScopePart, WaitingScope};
 use super::contained::contained;
 use super::meter::Meter;
 use super::span::{ContainedSpan, TARGET};
 use super::stats::FunctionStats;
 use super::throttle::Throttle;
-
-#[derive(Clone, Copy)]
-pub(crate) enum Counter {
-    Calls,
-    MergedCalls,
-    Batches,
-    Keys,
-    FailedBatches,
-    Restarts,
-    CacheHits,
-    ResentBatches,
-    SplitBatches,
-    Verified,
-    Mismatches,
-    UnbatchedCalls,
-}
-
-/// Indexed by [`Counter`].
-const SERIES: [&str; 12] = [
-    "collapse_calls_total",
-    "collapse_merged_calls_total",
-    "collapse_batches_total",
-    "collapse_keys_total",
-    "collapse_failed_batches_total",
-    "collapse_restarts_total",
-    "collapse_cache_hits_total",
-    "collapse_resent_batches_total",
-    "collapse_split_batches_total",
-    "collapse_verified_total",
-    "collapse_mismatches_total",
-    "collapse_unbatched_calls_total",
-];
-
-/// The series from here on, and the last cause, appear when they first move.
-const FIRST_UNANNOUNCED: usize = Counter::ResentBatches as usize;
-
-/// Why a caller falls back to the body.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cause {
-    Timeout,
-    Error,
-    Panic,
-    /// The batch lost its runner too often.
-    Abandoned,
-    Missing,
-    /// The batch gave two rows for the key.
-    Duplicate,
-    /// Batching was suspended, so the call was in no batch that was sent.
-    Suspended,
-}
-
-/// Indexed by [`Cause`].
-const CAUSES: [&str; 7] = [
-    "timeout",
-    "error",
-    "panic",
-    "abandoned",
-    "missing",
-    "duplicate",
-    "suspended",
-];
+use super::totals::{CAUSES, Cause, Counter, FIRST_UNANNOUNCED, SERIES, Totals};
 
 const FALLBACKS: &str = "collapse_fallbacks_total";
-
-/// On cache lines of its own: every call reads the fields around it.
-#[derive(Default)]
-#[repr(align(128))]
-pub(super) struct Totals {
-    counters: [AtomicU64; SERIES.len()],
-    fallbacks: [AtomicU64; CAUSES.len()],
-    suspended_scopes: AtomicI64,
-}
 
 pub(crate) struct Telemetry {
     meter: Meter,
     totals: Totals,
-    pub(super) adviser: Adviser,
+    adviser: Adviser,
     failure_lines: Throttle,
     suspension_lines: Throttle,
     mismatch_lines: Throttle,
@@ -146,7 +76,9 @@ impl Telemetry {
 
     pub(crate) fn count_fallbacks(&self, cause: Cause, calls: u64) {
         let before = self.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
-        self.note_fallbacks(before, calls);
+        if let Some(advice) = self.adviser.note_fallbacks(&self.totals, before, calls) {
+            self.advise(&advice);
+        }
         #[cfg(feature = "testing")]
         super::watch::record(self.name(), |record| {
             record.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
@@ -224,6 +156,20 @@ impl Telemetry {
         );
     }
 
+    /// A batch of `calls` has ended. Whether to call [`Self::review_scopes`] now.
+    #[inline]
+    pub(crate) fn note_sharing(&self, calls: u64, other_scopes: usize) -> bool {
+        self.adviser.note_sharing(calls, other_scopes)
+    }
+
+    /// Warns if nearly all calls go alone. `scopes` are those that have a batch now.
+    #[cold]
+    pub(crate) fn review_scopes(&self, parts: &[ScopePart], scopes: &[WaitingScope]) {
+        if let Some(advice) = self.adviser.review_scopes(&self.totals, parts, scopes) {
+            self.advise(&advice);
+        }
+    }
+
     /// Tells the user of something to change. The caller sees to it that this is said only once.
     pub(crate) fn advise(&self, advice: &str) {
         contained(|| tracing::warn!(target: TARGET, name = self.name(), "{advice}"));
@@ -231,32 +177,5 @@ impl Telemetry {
 
     pub(crate) fn add_to(&self, stats: &mut FunctionStats) {
         self.totals.add_to(stats);
-    }
-}
-
-impl Totals {
-    pub(super) fn add_to(&self, stats: &mut FunctionStats) {
-        let total = |counter: Counter| self.counters[counter as usize].load(Relaxed);
-        stats.calls += total(Counter::Calls);
-        stats.merged_calls += total(Counter::MergedCalls);
-        stats.batches += total(Counter::Batches);
-        stats.keys += total(Counter::Keys);
-        stats.failed_batches += total(Counter::FailedBatches);
-        stats.restarts += total(Counter::Restarts);
-        stats.cache_hits += total(Counter::CacheHits);
-        stats.resent_batches += total(Counter::ResentBatches);
-        stats.verified += total(Counter::Verified);
-        stats.mismatches += total(Counter::Mismatches);
-        stats.unbatched_calls += total(Counter::UnbatchedCalls);
-        stats.split_batches += total(Counter::SplitBatches);
-        stats.suspended_scopes += self.suspended_scopes.load(Relaxed).max(0) as u64;
-        let fallbacks = |cause: Cause| self.fallbacks[cause as usize].load(Relaxed);
-        stats.fallbacks.timeout += fallbacks(Cause::Timeout);
-        stats.fallbacks.error += fallbacks(Cause::Error);
-        stats.fallbacks.panic += fallbacks(Cause::Panic);
-        stats.fallbacks.abandoned += fallbacks(Cause::Abandoned);
-        stats.fallbacks.missing += fallbacks(Cause::Missing);
-        stats.fallbacks.duplicate += fallbacks(Cause::Duplicate);
-        stats.fallbacks.suspended += fallbacks(Cause::Suspended);
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use super::stats::FunctionStats;
-use super::telemetry::Totals;
+use super::totals::Totals;
 use crate::rt::{Mutex, Runtime, RuntimeId};
 
 static JOURNALS: LazyLock<Mutex<Vec<Arc<Journal>>>> = LazyLock::new(Mutex::default);

@@ -72,7 +72,7 @@ pub(super) fn start(
     fetch: &mut dyn Fetch,
 ) -> Option<Step> {
     let (function, sealed) = (batch.partition.function, Arc::clone(batch.sealed()));
-    function.traffic.give_size_hint(
+    function.forecast.give_size_hint(
         subset
             .as_ref()
             .map_or(sealed.keys.len(), |subset| subset.len()),

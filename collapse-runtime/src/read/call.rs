@@ -197,6 +197,11 @@ impl Call {
         }
     }
 
+    #[cfg(all(test, collapse_loom))]
+    pub(super) fn is_buffered(&self) -> bool {
+        matches!(self.stage, Stage::Buffered(_))
+    }
+
     /// Moves on from [`Stage::Buffered`].
     fn take_seat(&mut self) {
         self.stage = match mem::replace(&mut self.stage, Stage::TimedOut) {

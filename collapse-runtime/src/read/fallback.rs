@@ -22,7 +22,7 @@ pub(super) struct Fallback {
     patience: Patience,
 }
 
-/// With another caller's run.
+/// How long this caller goes on waiting for another caller's run of the body, before it runs its own.
 enum Patience {
     Untried,
     Timed(Timer),

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{CURRENT, InRequest, Request};
+use super::current::{CURRENT, InRequest, Request};
 
 /// Runs each request in a [`request_scope`](super::request_scope) of its own (feature `tower`).
 ///

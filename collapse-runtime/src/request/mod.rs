@@ -32,55 +32,20 @@
 //! ```
 
 mod cache;
+mod current;
 #[cfg(feature = "tower")]
 mod layer;
+mod lookup;
 
-use std::fmt;
-use std::future::{Future, IntoFuture};
-use std::pin::Pin;
-use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::sync::Weak;
 
-use pin_project_lite::pin_project;
-use tokio::task::futures::TaskLocalFuture;
-
-use self::cache::Cache;
-pub(crate) use self::cache::{CacheMiss, CacheReads, Lookup, look_up};
+pub use self::current::InRequest;
+use self::current::Request;
 #[cfg(feature = "tower")]
 pub use self::layer::{RequestScopeLayer, RequestScopeService};
-use crate::rt::Mutex;
+pub(crate) use self::lookup::{CacheMiss, CacheReads, Lookup, look_up};
 use crate::rt::reentry::is_inside_a_batch;
 use crate::scope::Scope;
-
-tokio::task_local! {
-    static CURRENT: Option<Arc<Request>>;
-}
-
-struct Request {
-    id: Scope,
-    cache: Mutex<Cache>,
-    /// The scopes that this one was opened in, at any depth, which a write must clear too. Weak, and
-    /// only those alive at the time, or a job that spawns its successor would keep all its ancestors.
-    outer: Vec<Weak<Request>>,
-}
-
-impl Request {
-    fn new() -> Arc<Self> {
-        let outer = Self::current().map_or_else(Vec::new, |parent| {
-            let alive = parent.outer.iter().filter(|it| it.strong_count() > 0);
-            alive.cloned().chain([Arc::downgrade(&parent)]).collect()
-        });
-        Arc::new(Self {
-            id: Scope::new(),
-            cache: Mutex::default(),
-            outer,
-        })
-    }
-
-    fn current() -> Option<Arc<Self>> {
-        CURRENT.try_with(Clone::clone).ok().flatten()
-    }
-}
 
 /// Runs `future` as one request, with an empty cache.
 ///
@@ -117,34 +82,4 @@ pub fn clear_cache() {
 #[must_use]
 pub fn id() -> Option<Scope> {
     Request::current().map(|request| request.id.clone())
-}
-
-pin_project! {
-    /// The future that [`request_scope`] and [`carry`] return.
-    #[must_use = "futures do nothing unless you `.await` or poll them"]
-    pub struct InRequest<F> {
-        #[pin]
-        future: TaskLocalFuture<Option<Arc<Request>>, F>,
-    }
-}
-
-impl<F: Future> InRequest<F> {
-    fn new(request: Option<Arc<Request>>, future: F) -> Self {
-        let future = CURRENT.scope(request, future);
-        Self { future }
-    }
-}
-
-impl<F: Future> Future for InRequest<F> {
-    type Output = F::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        self.project().future.poll(cx)
-    }
-}
-
-impl<F> fmt::Debug for InRequest<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InRequest").finish_non_exhaustive()
-    }
 }

@@ -5,6 +5,7 @@
 mod alarm;
 #[cfg(not(all(test, collapse_loom)))]
 mod blocked;
+mod census;
 mod lock;
 #[cfg_attr(all(test, collapse_loom), path = "simulated.rs")]
 #[cfg_attr(not(all(test, collapse_loom)), path = "tokio.rs")]
@@ -15,12 +16,6 @@ mod scheduler;
 pub(crate) mod unwind;
 
 pub(crate) use self::alarm::Alarm;
+pub(crate) use self::census::Census;
 pub(crate) use self::lock::{AtomicUsize, Mutex};
 pub(crate) use self::provider::*;
-
-/// What a runtime says of itself.
-pub(crate) struct Census {
-    pub(crate) workers: usize,
-    /// The tasks in the global queue, which those on a worker's own queue overtake.
-    pub(crate) queued_tasks: usize,
-}

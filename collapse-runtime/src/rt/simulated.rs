@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
-use super::Census;
+use super::census::Census;
 use super::lock::Mutex;
 
 struct Clock {

@@ -11,8 +11,8 @@ use tokio::task::AbortHandle;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
-use super::Census;
 pub(crate) use super::blocked::Lookout;
+use super::census::Census;
 use super::scheduler::{defer, is_task_waker};
 pub(crate) use tokio::runtime::Id as RuntimeId;
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::mailbox::{Fate, Mail, Mailbox, Unwritten};
-use super::partition::{Entry, Visit};
+use super::partition::Entry;
+use super::visit::Visit;
 use super::writer::{Answer, Item, Writer};
 use crate::erased::Erased;
 use crate::limit::{BodyPlace, BodySlot, Need};
@@ -106,7 +107,9 @@ impl Call {
         if Inside::Body(function).holds() {
             return Some(BodyRun::default());
         }
-        let place = self.place.get_or_insert_with(|| self.visit.body_place());
+        let place = self
+            .place
+            .get_or_insert_with(|| self.visit.partition.body_place());
         let slot = place.enter(Need::PLAIN, waker)?;
         Some(BodyRun(Some(Box::new((slot, function)))))
     }
@@ -145,7 +148,7 @@ impl Drop for Call {
                 mailbox: Arc::clone(&self.mailbox),
                 caller_span: None,
             };
-            self.visit.send_alone(orphan, writer);
+            self.visit.partition.send_alone(orphan, writer);
         }
     }
 }

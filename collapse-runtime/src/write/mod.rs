@@ -15,9 +15,11 @@ mod mailbox;
 mod model;
 mod partition;
 mod queue;
-mod visits;
+mod visit;
+mod visit_count;
 mod writer;
 
 pub(crate) use self::call::{BodyRun, Call, Turn};
-pub use self::partition::{Partition, Visit};
+pub use self::partition::Partition;
+pub use self::visit::Visit;
 pub(crate) use self::writer::{Answer, Item, Reply, Writer, Writing};

@@ -7,17 +7,14 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::batch;
 use super::machine::{self, Gathered};
 use super::mailbox::Mailbox;
 use super::queue::Ticket;
-use super::visits::Visits;
+use super::visit_count::VisitCount;
 use super::writer::{Item, Writer};
-use crate::erased::Part;
 use crate::function::{self, PartitionKey};
 use crate::limit::{BodyPlace, Monitor};
-use crate::observe::{ContainedSpan, Counter};
-use crate::rt::reentry::{FunctionId, Inside};
+use crate::observe::ContainedSpan;
 use crate::rt::{self, Alarm, Mutex, Runtime, Timer};
 
 /// The state of a function under `#[write_collapser]`.
@@ -39,11 +36,13 @@ pub(super) struct Entry {
     reason = "only generated code can name it"
 )]
 pub struct Partition {
-    visits: Visits,
+    pub(super) visits: VisitCount,
     state: Mutex<State>,
     key: PartitionKey,
     pub(super) runtime: Runtime,
     pub(super) function: &'static Function,
+    /// Spawns the task that gathers and sends the next batch.
+    spawn_batch: fn(Arc<Self>),
     /// Set once a caller has needed the body.
     monitor: OnceLock<Arc<Monitor>>,
 }
@@ -76,23 +75,83 @@ pub(super) struct Chores {
     idle_timer: Option<Timer>,
     depth_change: isize,
     retires: bool,
+    /// Dropped last, since that runs the user's code.
+    old_writer: Option<Arc<dyn Writer>>,
 }
 
 impl Partition {
-    fn new(function: &'static Function, key: PartitionKey) -> Arc<Self> {
+    pub(super) fn new(
+        function: &'static Function,
+        key: PartitionKey,
+        spawn_batch: fn(Arc<Self>),
+    ) -> Arc<Self> {
         let state = State {
             machine: Machine::new(),
             alarm: Alarm::default(),
             shown_visits: 0,
         };
         Arc::new(Self {
-            visits: Visits::default(),
+            visits: VisitCount::default(),
             state: Mutex::new(state),
             key,
             runtime: Runtime::current().expect("the caller has found a runtime"),
             function,
+            spawn_batch,
             monitor: OnceLock::new(),
         })
+    }
+
+    /// `new_writer` clones the user's values, so it is called outside the lock, and only if need be.
+    pub(super) fn join(
+        &self,
+        entry: Entry,
+        weight: usize,
+        new_writer: &dyn Fn() -> Arc<dyn Writer>,
+    ) -> (Ticket, Chores) {
+        let (mut writer, now) = (None, rt::now());
+        let mut state = self.state.lock();
+        if state.machine.needs_writer() {
+            drop(state);
+            writer = Some(new_writer());
+            state = self.state.lock();
+        }
+        let (ticket, old_writer) = state.machine.join(entry, weight, writer, now);
+        let chores = self.plan(&mut state, now);
+        (
+            ticket,
+            Chores {
+                old_writer,
+                ..chores
+            },
+        )
+    }
+
+    pub(super) fn is_queued(&self, ticket: Ticket) -> bool {
+        self.state.lock().machine.is_queued(ticket)
+    }
+
+    pub(super) fn withdraw(self: &Arc<Self>, ticket: Ticket) -> Option<Entry> {
+        let (entry, _writer) = self.update(|state, _| state.machine.withdraw(ticket))?;
+        Some(entry)
+    }
+
+    pub(super) fn send_alone(self: &Arc<Self>, orphan: Entry, writer: Arc<dyn Writer>) {
+        self.update(|state, _| state.machine.adopt(orphan, writer));
+    }
+
+    pub(super) fn last_visit_ended(self: &Arc<Self>) {
+        self.update(|_, _| ());
+    }
+
+    pub(super) fn body_place(&self) -> BodyPlace {
+        let monitor = self.monitor.get().cloned().unwrap_or_else(|| {
+            let monitor = self
+                .function
+                .monitors()
+                .monitor(self.key.fingerprint, &self.runtime);
+            Arc::clone(self.monitor.get_or_init(|| monitor))
+        });
+        BodyPlace::new(monitor)
     }
 
     pub(super) fn gather(self: &Arc<Self>) -> Gathered<Entry, Arc<dyn Writer>> {
@@ -141,6 +200,7 @@ impl Partition {
             idle_timer: plan.alarm.is_none().then(|| state.alarm.clear()).flatten(),
             depth_change: if is_news { self.show_visits(state) } else { 0 },
             retires,
+            old_writer: None,
         }
     }
 
@@ -162,7 +222,7 @@ impl Partition {
         }
         chores.overdue.iter().for_each(|it| it.mark_overdue());
         if chores.needs_gatherer {
-            batch::spawn(Arc::clone(self));
+            (self.spawn_batch)(Arc::clone(self));
         }
         if let Some(at) = chores.start_timer {
             match Timer::start(at, &Waker::from(Arc::clone(self))) {
@@ -173,6 +233,7 @@ impl Partition {
                 None => self.ring(Some(at)),
             }
         }
+        drop(chores.old_writer);
     }
 
     fn ring(self: &Arc<Self>, unstarted: Option<Instant>) {
@@ -188,104 +249,5 @@ impl Partition {
 impl Wake for Partition {
     fn wake(self: Arc<Self>) {
         self.ring(None);
-    }
-}
-
-/// One call's stay in a partition, which cannot retire meanwhile. Dropping it withdraws the call's
-/// item, if its batch has not started.
-///
-/// It begins before the item joins, because the scope may borrow from the item, which then moves.
-#[expect(
-    missing_debug_implementations,
-    reason = "only generated code can name it"
-)]
-pub struct Visit {
-    pub(super) partition: Arc<Partition>,
-    /// `Some` for as long as the item may be in the queue.
-    ticket: Option<Ticket>,
-}
-
-impl Visit {
-    /// `None` if the call goes straight to the body.
-    pub fn begin(function: &'static Function, scope: &[&dyn Part]) -> Option<Self> {
-        // A call from within its own function's batch would wait for that batch's slot.
-        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
-            return None;
-        }
-        let runtime = Runtime::current()?.id();
-        let (partition, ()) =
-            function.enter_partition(runtime, scope, Partition::new, |partition, _| {
-                partition.visits.begin().then_some(())
-            });
-        let ticket = None;
-        Some(Self { partition, ticket })
-    }
-
-    /// `new_writer` clones the user's values, so it is called outside the lock, and only if need be.
-    pub(super) fn join(
-        &mut self,
-        entry: Entry,
-        weight: usize,
-        new_writer: &dyn Fn() -> Arc<dyn Writer>,
-    ) {
-        let (partition, mut writer, now) = (&self.partition, None, rt::now());
-        let mut state = partition.state.lock();
-        if state.machine.needs_writer() {
-            drop(state);
-            writer = Some(new_writer());
-            state = partition.state.lock();
-        }
-        let (ticket, _old_writer) = state.machine.join(entry, weight, writer, now);
-        let chores = partition.plan(&mut state, now);
-        drop(state);
-        self.ticket = Some(ticket);
-        partition.carry_out(chores);
-    }
-
-    pub(super) fn is_queued(&self) -> bool {
-        let is_queued = |ticket| self.partition.state.lock().machine.is_queued(ticket);
-        self.ticket.is_some_and(is_queued)
-    }
-
-    /// `None` if the item's batch has started. One lock decides between this and that start.
-    pub(super) fn withdraw(&mut self) -> Option<Item> {
-        let (partition, ticket) = (&self.partition, self.ticket.take()?);
-        let (entry, _writer) = partition.update(|state, _| state.machine.withdraw(ticket))?;
-        partition.function.telemetry.count(Counter::Calls, 1);
-        Some(entry.item)
-    }
-
-    /// The item's batch has started, so there is nothing left to withdraw.
-    pub(super) fn forget_ticket(&mut self) {
-        self.ticket = None;
-    }
-
-    pub(super) fn send_alone(&self, orphan: Entry, writer: Arc<dyn Writer>) {
-        self.partition
-            .update(|state, _| state.machine.adopt(orphan, writer));
-    }
-
-    pub(super) fn body_place(&self) -> BodyPlace {
-        let Partition {
-            function,
-            key,
-            runtime,
-            ..
-        } = &*self.partition;
-        let monitor = self.partition.monitor.get().cloned().unwrap_or_else(|| {
-            let monitor = function.monitors().monitor(key.fingerprint, runtime);
-            Arc::clone(self.partition.monitor.get_or_init(|| monitor))
-        });
-        BodyPlace::new(monitor)
-    }
-}
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        // Kept until the visit has ended, because the item's own `Drop` may panic.
-        let _withdrawn = self.withdraw();
-        if self.partition.visits.end() {
-            self.partition.update(|_, _| ());
-        }
     }
 }

@@ -88,7 +88,7 @@ async fn the_key_of_a_dropped_caller_is_not_sent() {
     let backend = Backend::healthy();
     let mut calls = joined(&backend, counted, 0..100).await;
     assert_eq!(depth(), 100);
-    calls.remove(90);
+    drop(calls.remove(90));
     calls.extend(joined(&backend, counted, 100..200).await);
     assert_eq!(depth(), 199);
     calls.drain(..150);
@@ -194,7 +194,7 @@ impl Drop for Flawed {
 }
 
 /// Who answered each of 100 sound callers, then one with the `flaw` and a repeated key, then one more.
-async fn answers_around(flaw: Flaw) -> Vec<(u32, &'static str)> {
+async fn answers_around(flaw: Flaw) -> Vec<Option<(u32, &'static str)>> {
     #[request_collapser(batch = "echo_all", positional)]
     async fn echo(key: Flawed) -> (u32, &'static str) {
         (key.id, "body")
@@ -204,17 +204,25 @@ async fn answers_around(flaw: Flaw) -> Vec<(u32, &'static str)> {
     }
     let sound = |id| (id, Flaw::None);
     let keys = (0..100).map(sound).chain([(7, flaw), sound(100)]);
-    within_an_hour(join_all(keys.map(|(id, flaw)| echo(Flawed { id, flaw }))))
-        .await
-        .split_off(99)
+    let tasks = keys.map(|(id, flaw)| tokio::spawn(echo(Flawed { id, flaw })));
+    let ended = within_an_hour(join_all(tasks)).await;
+    ended.into_iter().map(Result::ok).collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_one_callers_key_unwinds_no_other_callers_task() {
-    let in_eq = answers_around(Flaw::PanicsInEq).await;
-    assert_eq!(in_eq, [(99, "batch"), (7, "body"), (100, "batch")]);
-    let in_drop = answers_around(Flaw::PanicsInDrop).await;
-    assert_eq!(in_drop, [(99, "batch"), (7, "batch"), (100, "batch")]);
+    // In the end the caller drops its own copy of the key, and that does unwind it.
+    for (flaw, own) in [
+        (Flaw::PanicsInEq, Some((7, "body"))),
+        (Flaw::PanicsInDrop, None),
+    ] {
+        let mut answers = answers_around(flaw).await;
+        assert_eq!(answers.remove(100), own);
+        assert_eq!(
+            answers,
+            Vec::from_iter((0..=100).map(|id| Some((id, "batch"))))
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -57,7 +57,7 @@ impl<T: 'static, R: 'static, E: Send + Sync + 'static> Future for WaitForWrite<T
     }
 }
 
-/// A call's leave to run the body. The default is for a call that joined no queue.
+/// A call's permission to run the body. The default is for a call that joined no queue.
 #[derive(Default)]
 pub struct WriteBody(BodyRun);
 

@@ -1,6 +1,6 @@
 //! Items: what they must be, and how they are stored and lent.
 
-use crate::codegen::{Decoy, Unmet};
+use crate::codegen::decoy::{Decoy, Unmet};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an item of a collapsed write",

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
+use crate::codegen::decoy::{Decoy, Unmet};
 use crate::codegen::shape::{ReturnType, Shape};
-use crate::codegen::{Decoy, Unmet};
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the result of a collapsed write",

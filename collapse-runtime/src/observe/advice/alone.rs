@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{CROWD, MANY_CALLS, Traffic};
+use super::evidence::{CROWD, MANY_CALLS, Traffic};
 use crate::rt::RuntimeId;
 
 /// Where in the user's code one of the values comes from that calls must agree on.

@@ -1,6 +1,6 @@
 //! Whether most calls end in the body, and why. Pure.
 
-use super::{MANY_CALLS, Traffic};
+use super::evidence::{MANY_CALLS, Traffic};
 use crate::observe::stats::{Fallbacks, FunctionStats};
 
 /// A failed batch sends all its callers to the body at once. Among fewer batches than this, that

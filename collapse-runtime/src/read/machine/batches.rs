@@ -272,7 +272,8 @@ impl Machine {
         });
     }
 
-    /// Any attempt's reply will do, since none began before a caller that is still waiting did.
+    /// The batch function has replied. Even an attempt that was given up may answer, since its reply is
+    /// fresh: unless the function shares in flight, all callers came before the first attempt.
     pub(crate) fn replied(
         &mut self,
         id: BatchId,

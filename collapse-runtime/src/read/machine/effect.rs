@@ -51,7 +51,7 @@ pub(crate) enum Step {
     Collect,
 }
 
-/// A caller's leave to run the body.
+/// A caller's permission to run the body.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Release {
     pub(crate) cause: Cause,

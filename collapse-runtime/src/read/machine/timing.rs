@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::config::Limits;
 
-/// A woken caller that is being polled at all has come within this time.
+/// How long a woken caller is given to be polled. After that, others are asked to do its job.
 pub(super) const TIME_TO_COME: Duration = Duration::from_millis(2);
 
 /// The least patience for a spawned attempt that holds a slot. Its work may go on after it is

@@ -216,15 +216,17 @@ fn a_late_answer_against_a_caller_queueing_for_a_slot() {
 }
 
 /// Keys 1 to 3 in an open batch. The last is in a buffer, where the next calls go too.
-fn buffering_batch(world: &World) -> [Task; 3] {
+fn buffering_batch(world: &World) -> [Task; 4] {
     world.expect_many_calls();
-    [1, 2, 3].map(|key| world.call(0, key))
+    let tasks = [1, 2, 2, 3].map(|key| world.call(0, key));
+    assert!(tasks[3].is_buffered());
+    tasks
 }
 
 #[test]
 fn buffering_against_dispatch_is_fresh() {
     check(Settings::new(), |world| {
-        let [first, second, third] = buffering_batch(world);
+        let [first, second, _same, third] = buffering_batch(world);
         let first = spawn(|| first.finish());
         world.write();
         assert_eq!(world.call(0, 3).finish().unwrap(), (3, 1));
@@ -237,7 +239,7 @@ fn buffering_against_dispatch_is_fresh() {
 #[test]
 fn buffering_on_two_threads_sends_each_key_once() {
     check(Settings::new(), |world| {
-        let [first, _second, _third] = buffering_batch(world);
+        let [first, _second, _same, _third] = buffering_batch(world);
         let other = world.clone();
         let other = spawn(move || [5, 6].map(|key| other.call(0, key)));
         let own = [4, 6].map(|key| world.call(0, key));
@@ -255,7 +257,7 @@ fn buffering_on_two_threads_sends_each_key_once() {
 #[test]
 fn a_merge_against_a_buffered_caller_leaving() {
     check(Settings::new(), |world| {
-        let [first, second, third] = buffering_batch(world);
+        let [first, second, _same, third] = buffering_batch(world);
         let leaving = spawn(|| drop(third));
         assert_eq!((first.finish(), second.finish()), (Ok((1, 0)), Ok((2, 0))));
         leaving.join().unwrap();
@@ -266,7 +268,7 @@ fn a_merge_against_a_buffered_caller_leaving() {
 #[test]
 fn a_merge_against_a_needless_poll_loses_no_wake() {
     check(Settings::new(), |world| {
-        let [first, _second, mut third] = buffering_batch(world);
+        let [first, _second, _same, mut third] = buffering_batch(world);
         let first = spawn(|| first.finish());
         third.poll();
         assert_eq!(third.finish(), Ok((3, 0)));

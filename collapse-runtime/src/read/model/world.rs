@@ -56,9 +56,9 @@ impl World {
         self.call_in(&Address(address), key)
     }
 
-    /// The next batch takes all but its first two calls through buffers.
+    /// The next batch takes all but its first few calls through buffers.
     pub(super) fn expect_many_calls(&self) {
-        self.function.traffic.give_size_hint(2 * MANY_CALLS);
+        self.function.forecast.give_size_hint(2 * MANY_CALLS);
     }
 
     fn call_in(&self, scope: &dyn Part, key: u32) -> Task {
@@ -137,6 +137,10 @@ pub(super) struct Task {
 }
 
 impl Task {
+    pub(super) fn is_buffered(&self) -> bool {
+        self.call.is_buffered()
+    }
+
     /// Polls until the task is asleep or done.
     pub(super) fn settle(&mut self) {
         while self.result.is_none() && std::mem::take(&mut *self.signal.is_woken.lock()) {

@@ -151,10 +151,10 @@ impl Partition {
             *known = None;
             let (limits, capacity) = (
                 self.function.settings.limits(),
-                self.function.traffic.take_size_hint(),
+                self.function.forecast.take_size_hint(),
             );
             let runtime = Runtime::current().expect("the caller has found a runtime");
-            let calls_come_alone = self.function.traffic.comes_alone();
+            let calls_come_alone = self.function.forecast.comes_alone();
             ledger.machine.expect(runtime.census(), calls_come_alone);
             let id = ledger.machine.open(limits, admission, capacity, now);
             ledger.open(Batch::new(Arc::clone(self), runtime, id), key, capacity);

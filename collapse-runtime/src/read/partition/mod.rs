@@ -147,7 +147,7 @@ impl Batch {
                 let is_idle = ledger.machine.is_empty();
                 partition
                     .function
-                    .traffic
+                    .forecast
                     .note_ended_batch(is_idle && tally.calls == 1);
                 if is_idle {
                     partition.fall_idle(ledger, &mut agenda);

@@ -119,7 +119,8 @@ impl Batch {
     /// `caller` found no slot on the terms that it `asked`. It queues for one unless it needed room
     /// for others.
     pub(crate) fn refused(&mut self, caller: CallerId, asked: Need, at: &mut Moment<'_>) -> Step {
-        // On the old terms it may be in no line, and be counting on a batch that is not coming.
+        // The terms may have changed while it asked, outside the lock. It must then ask again: on the
+        // old ones it may not have queued, in the hope of a late batch that has since been dropped.
         let release = self.release(caller, at);
         if let Some(release) = release.filter(|it| it.need.prospect != asked.prospect) {
             return Step::TryBody(release);
@@ -128,7 +129,8 @@ impl Batch {
         if let Phase::Running(run) = &mut self.phase {
             run.is_relied_on = true;
             if run.runner() == Some(caller) {
-                // It may have passed over a wake in the hope of a slot, and no other will come.
+                // It tried for a slot in place of polling its batch future. If the backend had woken
+                // it by then, no second wake will come, so it must be polled again.
                 return run
                     .unanswered_wake()
                     .map_or(Step::WaitAsRunner, |_| Step::Yield);
@@ -204,7 +206,8 @@ impl Batch {
         self.blame_backend(at);
         self.learn(|calls| Lesson::Hung { calls }, at);
         self.hangs = self.hangs.saturating_add(1);
-        // They may now be better off in another line, and the runner must drop its future.
+        // The runner must drop its future. The others must ask for a slot again, since which limit
+        // they queue under depends on whether a late batch may still answer them.
         self.wake_all(at);
         self.end_send(Resend::Whole, at);
     }

@@ -9,9 +9,9 @@ const RETIRED: usize = 1 << (usize::BITS - 1);
 
 /// The partition's lock orders all else: whoever ends the last visit takes it, and tries to retire.
 #[derive(Default)]
-pub(super) struct Visits(AtomicUsize);
+pub(super) struct VisitCount(AtomicUsize);
 
-impl Visits {
+impl VisitCount {
     /// `false` if the partition has retired.
     pub(super) fn begin(&self) -> bool {
         self.0.fetch_add(1, Relaxed) < RETIRED

@@ -11,14 +11,14 @@ const LONG_STREAK: usize = 32;
 const CALLS_PER_LOOK: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct Traffic {
+pub(crate) struct Forecast {
     /// The last batch's size, so that the next one need not grow step by step.
     size_hint: AtomicUsize,
     /// How many calls in a row have had their partition to themselves. A race may lose a count.
     lone_calls: AtomicUsize,
 }
 
-impl Traffic {
+impl Forecast {
     pub(crate) fn give_size_hint(&self, keys: usize) {
         self.size_hint.store(keys, Relaxed);
     }
