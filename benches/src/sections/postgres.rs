@@ -40,22 +40,26 @@ enum Way {
     DirectWithAny,
     Attribute,
     AttributeWithMinimum,
+    AttributeWithMaximum,
     AsyncGraphql,
 }
 
 impl Way {
-    const ALL: [Self; 5] = [
+    const ALL: [Self; 6] = [
         Self::Direct,
         Self::DirectWithAny,
         Self::Attribute,
         Self::AttributeWithMinimum,
+        Self::AttributeWithMaximum,
         Self::AsyncGraphql,
     ];
 
     fn contender(self) -> Contender {
         match self {
             Self::Direct | Self::DirectWithAny => Contender::Direct,
-            Self::Attribute | Self::AttributeWithMinimum => Contender::Attribute,
+            Self::Attribute | Self::AttributeWithMinimum | Self::AttributeWithMaximum => {
+                Contender::Attribute
+            }
             Self::AsyncGraphql => Contender::AsyncGraphql,
         }
     }
@@ -67,6 +71,7 @@ impl fmt::Display for Way {
             Self::Direct => ", `= $1`",
             Self::DirectWithAny => ", `= ANY($1)`",
             Self::AttributeWithMinimum => ", `min_batch_size = 2`",
+            Self::AttributeWithMaximum => ", `max_batch_size = 128`",
             Self::Attribute | Self::AsyncGraphql => "",
         };
         write!(f, "{}{variant}", self.contender())
@@ -96,9 +101,12 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
             "PostgreSQL: {} calls, {clients} at a time",
             keys.len()
         ));
-        // The two forms of the query differ only where most batches have one key.
-        let is_relevant =
-            |way| clients == 1 || !matches!(way, Way::DirectWithAny | Way::AttributeWithMinimum);
+        let is_relevant = |way| match way {
+            // The two forms of the query differ only where most batches have one key.
+            Way::DirectWithAny | Way::AttributeWithMinimum => clients == 1,
+            Way::AttributeWithMaximum => clients > 128,
+            _ => true,
+        };
         let ways = Way::ALL
             .into_iter()
             .filter(|way| is_relevant(*way) && options.includes(way.contender()));
@@ -171,6 +179,7 @@ async fn measure(
                 Way::DirectWithAny => Ok(catalog.many(&[id]).await?.remove(&id)),
                 Way::Attribute => Ok(catalog.collapsed(id).await?),
                 Way::AttributeWithMinimum => Ok(catalog.collapsed_from_two(id).await?),
+                Way::AttributeWithMaximum => Ok(catalog.collapsed_up_to_128(id).await?),
                 Way::AsyncGraphql => loader.load_one(id).await,
             }
         }
@@ -207,6 +216,12 @@ impl Catalog {
 
     #[request_collapser(batch = "many", min_batch_size = 2)]
     async fn collapsed_from_two(&self, id: i64) -> sqlx::Result<Option<Product>> {
+        self.one(id).await
+    }
+
+    #[request_collapser(batch = "many", max_batch_size = 128)]
+    async fn collapsed_up_to_128(&self, id: i64) -> sqlx::Result<Option<Product>> {
+        self.fallbacks.fetch_add(1, Relaxed);
         self.one(id).await
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// After this many lone calls in a row, the next is expected to be alone too.
 const LONG_STREAK: usize = 32;
 
-/// Yet one call in this many looks for company in earnest. Calls whose backend never makes them
+/// Yet one call in this many does a full yield. Calls whose backend never makes them
 /// wait would otherwise not overlap, and so would never end the streak.
 const CALLS_PER_LOOK: usize = 64;
 

@@ -168,14 +168,16 @@ struct Kept {
 }
 
 impl Owner {
+    /// Whether any scope has had trouble lately.
+    #[inline]
+    pub(crate) fn has_any(self) -> bool {
+        self.monitors.has_any.load(Relaxed)
+    }
+
     /// The scope's monitor, if it has had trouble lately. Its runtime must be the current one.
     #[inline]
     pub(crate) fn existing_monitor(self, fingerprint: u64) -> Option<Arc<Monitor>> {
-        let runtime = self
-            .monitors
-            .has_any
-            .load(Relaxed)
-            .then(Runtime::current)??;
+        let runtime = self.has_any().then(Runtime::current)??;
         self.with_scopes(|scopes| self.find(scopes, fingerprint, &runtime))
     }
 

@@ -15,16 +15,17 @@ use smallvec::SmallVec;
 use super::batch::Batch;
 use super::keys::{BufferedKeys, KeyHash, NewKey, Newcomer};
 use super::machine::{CallerId, KeyIndex};
-use crate::rt::{AtomicUsize, Mutex};
+use crate::rt::{AtomicUsize, Mutex, unwind};
 
 /// A batch of fewer calls than this would not repay the allocations of its buffers.
 pub(super) const MANY_CALLS: usize = 32;
 
-/// Any event merges the buffers, so room for more calls than this might be allocated in vain.
+/// No buffer is allocated for more calls than this at first. One caller that leaves is enough to merge
+/// the buffers, and the next caller allocates new ones, so that must be cheap.
 const MAX_CAPACITY: usize = 1024;
 
 /// Counts the calls that enter a batch's buffers, from 0, in order of arrival.
-pub(super) type Number = u32;
+pub(super) type CallNumber = u32;
 
 /// Where a buffered call stands in its batch. `None` if it was left out, because its key's `Eq` panicked.
 pub(super) type Position = Option<(CallerId, KeyIndex)>;
@@ -32,7 +33,7 @@ pub(super) type Position = Option<(CallerId, KeyIndex)>;
 /// The buffers of an open batch, from when it begins to use them until they are merged.
 pub(super) struct Buffers<P> {
     all: SmallVec<[Arc<Buffer<P>>; 2]>,
-    numbers: Arc<Numbers>,
+    arrivals: Arc<Arrivals>,
     /// How many threads are expected to call.
     threads: usize,
     /// How many calls a buffer has room for before it must grow.
@@ -40,7 +41,7 @@ pub(super) struct Buffers<P> {
 }
 
 /// What the buffers of one batch share.
-struct Numbers {
+struct Arrivals {
     next: AtomicUsize,
     /// How many calls the buffers may take. They cannot fill the batch, even if all keys differ, so
     /// the call that does fill it takes the lock, and sends it at once.
@@ -51,51 +52,63 @@ struct Numbers {
 
 pub(super) struct Buffer<P> {
     pub(super) batch: Arc<Batch<P>>,
-    numbers: Arc<Numbers>,
+    arrivals: Arc<Arrivals>,
     /// `None` once it is merged. No other lock is taken while this one is held.
     calls: Mutex<Option<Calls>>,
 }
 
+/// Once merged, it holds only what the batch has not taken. Dropping it then runs the user's code.
 pub(super) struct Calls {
     keys: Box<dyn BufferedKeys>,
     /// The rest of each call, in the same order.
-    callers: Vec<(Number, KeyHash, Option<Waker>)>,
+    callers: Vec<(CallNumber, KeyHash, Option<Waker>)>,
 }
 
-/// What a merge has not taken: keys that the batch already had. Dropping it runs the user's code.
-pub(super) type Leftovers = Vec<Calls>;
+/// This is a `Drop`, so that it happens even if the task that merged them goes on to panic.
+impl Drop for Calls {
+    fn drop(&mut self) {
+        let left_out = self
+            .callers
+            .iter_mut()
+            .filter_map(|(.., waker)| waker.take());
+        left_out.for_each(Waker::wake);
+        // They are other callers' keys, so a panic in one's `Drop` must not unwind this task.
+        while unwind::catch(|| self.keys.drop_one_by_one()).is_err() {}
+    }
+}
 
 impl<P> Buffers<P> {
     pub(super) fn new(room: usize, expected: usize, workers: usize) -> Self {
         let threads = workers.max(2);
-        let numbers = Numbers {
+        let arrivals = Arrivals {
             next: AtomicUsize::new(0),
-            room: room.min(Number::MAX as usize),
+            room: room.min(CallNumber::MAX as usize),
             positions: OnceLock::new(),
         };
         Self {
             all: SmallVec::new(),
-            numbers: Arc::new(numbers),
+            arrivals: Arc::new(arrivals),
             threads,
             capacity: expected.min(room).min(MAX_CAPACITY) * 2 / threads,
         }
     }
 
-    /// A new buffer if the thread `wants_its_own`, and otherwise the newest. Any thread may use any.
+    /// A new buffer for a thread that `is_regular` here, and so will fill it, and otherwise the newest.
+    /// Any thread may use any.
     pub(super) fn choose(
         &mut self,
         batch: &Arc<Batch<P>>,
         key: &dyn NewKey,
-        wants_its_own: bool,
+        is_regular: bool,
     ) -> &Arc<Buffer<P>> {
-        if self.all.is_empty() || (wants_its_own && self.all.len() < 2 * self.threads) {
+        if self.all.is_empty() || (is_regular && self.all.len() < 2 * self.threads) {
             let calls = Calls {
                 keys: key.new_buffer(self.capacity),
                 callers: Vec::with_capacity(self.capacity),
             };
             self.all.push(Arc::new(Buffer {
                 batch: Arc::clone(batch),
-                numbers: Arc::clone(&self.numbers),
+                arrivals: Arc::clone(&self.arrivals),
                 calls: Mutex::new(Some(calls)),
             }));
         }
@@ -104,15 +117,18 @@ impl<P> Buffers<P> {
 
     /// How many calls they hold.
     pub(super) fn len(&self) -> usize {
-        self.numbers.next.load(Relaxed).min(self.numbers.room)
+        self.arrivals.next.load(Relaxed).min(self.arrivals.room)
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.len() == self.numbers.room
+        self.len() == self.arrivals.room
     }
 
     /// Closes the buffers, and has `join` put each call into the batch, in order of arrival.
-    pub(super) fn merge(self, mut join: impl FnMut(&mut Newcomer<'_>) -> Position) -> Leftovers {
+    pub(super) fn merge(
+        self,
+        mut join: impl FnMut(KeyHash, &mut dyn NewKey, &mut Option<Waker>) -> Position,
+    ) -> Vec<Calls> {
         let close = |buffer: &Arc<Buffer<P>>| buffer.calls.lock().take();
         let mut closed: Vec<Calls> = self.all.iter().filter_map(close).collect();
         // A number is taken only under the lock of an open buffer, so each now belongs to a call here.
@@ -126,15 +142,10 @@ impl<P> Buffers<P> {
             let (buffer, index) = source?;
             let Calls { keys, callers } = &mut closed[buffer as usize];
             let (_, hash, waker) = &mut callers[index as usize];
-            join(&mut Newcomer {
-                hash: *hash,
-                key: keys.get(index as usize),
-                weight: 0,
-                waker: waker.take(),
-            })
+            join(*hash, keys.get(index as usize), waker)
         });
         let positions = positions.collect();
-        self.numbers.positions.get_or_init(|| positions);
+        self.arrivals.positions.get_or_init(|| positions);
         closed
     }
 }
@@ -142,22 +153,22 @@ impl<P> Buffers<P> {
 impl<P> Buffer<P> {
     /// `None` if the call must take the partition's lock after all.
     #[inline]
-    pub(super) fn add(&self, newcomer: &mut Newcomer<'_>) -> Option<Number> {
+    pub(super) fn add(&self, newcomer: &mut Newcomer<'_>) -> Option<CallNumber> {
         let mut calls = self.calls.lock();
         let calls = calls.as_mut().filter(|_| newcomer.weight == 0)?;
-        let number = self.numbers.next.fetch_add(1, Relaxed);
-        if number >= self.numbers.room {
+        let number = self.arrivals.next.fetch_add(1, Relaxed);
+        if number >= self.arrivals.room {
             return None;
         }
         calls.keys.push(newcomer.key);
         calls
             .callers
-            .push((number as Number, newcomer.hash, newcomer.waker.take()));
-        Some(number as Number)
+            .push((number as CallNumber, newcomer.hash, newcomer.waker.take()));
+        Some(number as CallNumber)
     }
 
-    /// Has the call's wake go to `waker`. Whether it is still here to be told so.
-    pub(super) fn keeps_waiting(&self, number: Number, waker: &Waker) -> bool {
+    /// `false` if the buffer has been merged, so that the batch has the call's waker.
+    pub(super) fn replace_waker(&self, number: CallNumber, waker: &Waker) -> bool {
         let mut waker = Some(waker.clone());
         let mut calls = self.calls.lock();
         if let Some(Calls { callers, .. }) = &mut *calls {
@@ -169,7 +180,7 @@ impl<P> Buffer<P> {
 
     /// `None` until it is merged.
     #[inline]
-    pub(super) fn position(&self, number: Number) -> Option<Position> {
-        Some(self.numbers.positions.get()?[number as usize])
+    pub(super) fn position(&self, number: CallNumber) -> Option<Position> {
+        Some(self.arrivals.positions.get()?[number as usize])
     }
 }

@@ -73,6 +73,8 @@ impl<K: Eq + Send + Sync + 'static> NewKey for Option<K> {
 pub(crate) trait BufferedKeys: Send {
     fn push(&mut self, key: &mut dyn NewKey);
     fn get(&mut self, index: usize) -> &mut dyn NewKey;
+    /// A panic leaves the rest in place. A `Vec` would drop them as it unwound, and abort at a second.
+    fn drop_one_by_one(&mut self);
 }
 
 impl<K: Eq + Send + Sync + 'static> BufferedKeys for Vec<Option<K>> {
@@ -83,6 +85,10 @@ impl<K: Eq + Send + Sync + 'static> BufferedKeys for Vec<Option<K>> {
 
     fn get(&mut self, index: usize) -> &mut dyn NewKey {
         &mut self[index]
+    }
+
+    fn drop_one_by_one(&mut self) {
+        while self.pop().is_some() {}
     }
 }
 

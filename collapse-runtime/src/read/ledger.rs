@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::batch::{Batch, End, Outcome, Sealed};
-use super::buffer::{Buffers, Leftovers};
-use super::keys::{KeyHash, KeySet, NewKey, Newcomer};
+use super::buffer::{Buffers, Calls};
+use super::keys::{KeyHash, KeySet, NewKey};
 use super::listed_keys::ListedKeys;
 use super::machine::{
     BatchId, CallerId, Effect, Effects, Ending, KeyIndex, Machine, Moves, Suspicion, Trouble,
@@ -49,7 +49,6 @@ pub(super) struct Entry<P> {
 
 pub(super) enum Chore<P> {
     Wake(Waker),
-    DiscardKeys(Leftovers),
     FreeSlot(Arc<Batch<P>>, Option<Slot>),
     Cancel(Task),
     /// Take the partition out of the map.
@@ -72,6 +71,8 @@ pub(super) struct Agenda<P> {
     pub(super) ended: Option<Entry<P>>,
     pub(super) chores: SmallVec<[Chore<P>; 1]>,
     pub(super) news: Vec<News<P>>,
+    /// What is left in the buffers that the event merged. It goes with the agenda, after all else.
+    merged: Vec<Calls>,
 }
 
 impl<P> Agenda<P> {
@@ -82,6 +83,7 @@ impl<P> Agenda<P> {
             ended: None,
             chores: SmallVec::new(),
             news: Vec::new(),
+            merged: Vec::new(),
         }
     }
 }
@@ -150,17 +152,13 @@ impl<P> Ledger<P> {
         let keys = self.open_keys.as_mut().expect("a batch is open");
         let entry = self.entries[id].as_mut().expect("the batch has not ended");
         let mut join = self.machine.join_routinely(id);
-        let leftovers = buffers.merge(|call: &mut Newcomer<'_>| {
+        agenda.merged = buffers.merge(|hash, key, waker| {
             // This is another caller's task, or a timer, so a panic in `Eq` must not unwind it.
-            let Some(key) = keys.find_or_insert(call.hash, call.key) else {
-                agenda.chores.extend(call.waker.take().map(Chore::Wake));
-                return None;
-            };
+            let key = keys.find_or_insert(hash, key)?;
             let caller = join(key);
-            entry.set_waker(caller, call.waker.take());
+            entry.set_waker(caller, waker.take());
             Some((caller, key))
         });
-        agenda.chores.push(Chore::DiscardKeys(leftovers));
     }
 
     /// Enters the batch that the machine has just opened.
@@ -266,9 +264,9 @@ impl<P> Ledger<P> {
         !self.entries.is_empty()
     }
 
-    /// Whether it has never had two batches at once, and so has not grown.
-    pub(super) fn is_small(&self) -> bool {
-        self.entries.len() <= 1
+    /// Whether it has ever had two batches at once, and so has allocated for them.
+    pub(super) fn has_grown(&self) -> bool {
+        self.entries.len() > 1
     }
 
     /// The callers are not woken: each finds its way to its half when it is next polled or dropped.

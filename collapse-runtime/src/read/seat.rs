@@ -8,7 +8,7 @@ use std::task::Waker;
 use loom::thread_local;
 
 use super::batch::End;
-use super::buffer::Number;
+use super::buffer::CallNumber;
 use super::keys::Newcomer;
 use super::machine::{Arrival, CallerId, KeyIndex};
 use super::partition::{Batch, Buffer, Function, Joined, Partition};
@@ -25,7 +25,7 @@ pub(super) struct Seat {
 /// A call in one of its batch's buffers. To do anything but read an answer, it takes its seat.
 pub(super) struct Buffered {
     buffer: Arc<Buffer>,
-    number: Number,
+    number: CallNumber,
 }
 
 pub(super) enum Entrance {
@@ -111,7 +111,7 @@ impl Buffered {
 
     /// Whether it is still in its buffer, where there is nothing to do but wait for `waker`.
     pub(super) fn keeps_waiting(&self, waker: &Waker) -> bool {
-        self.buffer.keeps_waiting(self.number, waker)
+        self.buffer.replace_waker(self.number, waker)
     }
 
     /// `None` if the batch has not taken it.

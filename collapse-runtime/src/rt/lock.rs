@@ -14,8 +14,8 @@ pub(crate) use provider::atomic::AtomicUsize;
 #[cfg(not(all(test, collapse_loom)))]
 const TRIES: u32 = 64;
 
-/// A mutex without poisoning. The only user code that runs under one is a comparison, made before
-/// anything is changed, so a panic leaves the state whole.
+/// A mutex without poisoning. The only user code that runs under one is a comparison, which is made
+/// before anything is changed or has its panic caught, so a panic leaves the state whole.
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(provider::Mutex<T>);
 

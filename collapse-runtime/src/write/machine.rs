@@ -203,14 +203,14 @@ impl<E, W: Clone> Machine<E, W> {
         mut overdue: impl FnMut(&E),
     ) -> Plan {
         let mut deadline = None;
-        for (ticket, queued) in self.queue.starting_at(self.first_in_time) {
-            self.first_in_time = ticket;
+        let unreported = self.queue.starting_at(self.first_in_time);
+        self.first_in_time = self.queue.next_ticket();
+        for (ticket, queued) in unreported {
             if now < queued.arrived + limits.max_wait && !self.is_runtime_gone {
-                deadline = Some(queued.arrived + limits.max_wait);
+                (self.first_in_time, deadline) = (ticket, Some(queued.arrived + limits.max_wait));
                 break;
             }
             overdue(&queued.entry);
-            self.first_in_time = ticket.next();
         }
         // A gatherer brings another event before long, so a lone call needs no timer. Others do: the
         // task that spawned the gatherer may block its thread, and tokio then leaves it unpolled.

@@ -72,9 +72,10 @@ impl Mailbox {
     /// Takes the mail, and has `waker` woken when there is more.
     pub(super) fn collect(&self, waker: &Waker) -> Mail {
         let mut state = self.0.lock();
+        // The usual ending, after which the call is not polled again.
+        let is_written = matches!(state.mail, Some(Mail::Fate(Fate::Written(_))));
+        let _old_waker = mem::replace(&mut state.waker, (!is_written).then(|| waker.clone()));
         let mail = state.mail.replace(Mail::Nothing);
-        let is_last = matches!(mail, Some(Mail::Fate(Fate::Written(_))));
-        let _old_waker = mem::replace(&mut state.waker, (!is_last).then(|| waker.clone()));
         drop(state);
         mail.expect("a caller that has left is not polled")
     }

@@ -108,6 +108,7 @@ impl Partition {
         weight: usize,
         new_writer: &dyn Fn() -> Arc<dyn Writer>,
     ) -> (Ticket, Chores) {
+        // A join does not ask whether a timer has fired, so its time may be from before the lock.
         let (mut writer, now) = (None, rt::now());
         let mut state = self.state.lock();
         if state.machine.needs_writer() {

@@ -9,12 +9,6 @@ const SMALL: usize = 4096;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket(u64);
 
-impl Ticket {
-    pub(super) fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
-
 pub(super) struct Queue<T> {
     /// Sorted by ticket. A value that leaves from the middle leaves a gap, so that none has to move.
     /// The first place is never a gap, and there are never more gaps than values.
@@ -47,7 +41,7 @@ impl<T> Queue<T> {
     pub(super) fn push(&mut self, value: T) -> Ticket {
         let ticket = self.next_ticket;
         self.places.push_back((ticket, Some(value)));
-        (self.len, self.next_ticket) = (self.len + 1, ticket.next());
+        (self.len, self.next_ticket) = (self.len + 1, Ticket(ticket.0 + 1));
         ticket
     }
 
@@ -55,11 +49,11 @@ impl<T> Queue<T> {
         self.places.front()?.1.as_ref()
     }
 
-    /// Takes values from the front for as long as they are wanted, and keeps a `part` of each.
+    /// Takes values from the front for as long as they are wanted, and gives `map` of each.
     pub(super) fn take_while<U>(
         &mut self,
         mut is_wanted: impl FnMut(&T) -> bool,
-        part: impl Fn(T) -> U,
+        map: impl Fn(T) -> U,
     ) -> Vec<U> {
         let goes = |(_, value): &&(Ticket, Option<T>)| value.as_ref().is_none_or(&mut is_wanted);
         let end = self.places.iter().take_while(goes).count();
@@ -67,7 +61,7 @@ impl<T> Queue<T> {
         taken.extend(
             self.places
                 .drain(..end)
-                .filter_map(|(_, value)| value.map(&part)),
+                .filter_map(|(_, value)| value.map(&map)),
         );
         self.len -= taken.len();
         self.tidy();

@@ -154,8 +154,7 @@ async fn a_key_with_a_weight_is_counted_among_keys_with_none() {
     assert_eq!(backend.bodies(), []);
 }
 
-/// Equal by `id`. Its `flaw` is that of one caller's copy.
-#[derive(Clone)]
+/// Equal by `id`. Each caller's key may have a `flaw` of its own.
 struct Flawed {
     id: u32,
     flaw: Flaw,
@@ -165,7 +164,19 @@ struct Flawed {
 enum Flaw {
     None,
     PanicsInEq,
+    /// The copy that goes to the batch does, and not the one that is kept for the body.
+    CopyPanicsInDrop,
     PanicsInDrop,
+}
+
+impl Clone for Flawed {
+    fn clone(&self) -> Self {
+        let flaw = match self.flaw {
+            Flaw::CopyPanicsInDrop => Flaw::PanicsInDrop,
+            other => other,
+        };
+        Self { id: self.id, flaw }
+    }
 }
 
 impl Hash for Flawed {
@@ -193,15 +204,17 @@ impl Drop for Flawed {
     }
 }
 
+#[request_collapser(batch = "echo_all", positional)]
+async fn echo(key: Flawed) -> (u32, &'static str) {
+    (key.id, "body")
+}
+
+async fn echo_all(keys: &[Flawed]) -> Vec<(u32, &'static str)> {
+    keys.iter().map(|key| (key.id, "batch")).collect()
+}
+
 /// Who answered each of 100 sound callers, then one with the `flaw` and a repeated key, then one more.
 async fn answers_around(flaw: Flaw) -> Vec<Option<(u32, &'static str)>> {
-    #[request_collapser(batch = "echo_all", positional)]
-    async fn echo(key: Flawed) -> (u32, &'static str) {
-        (key.id, "body")
-    }
-    async fn echo_all(keys: &[Flawed]) -> Vec<(u32, &'static str)> {
-        keys.iter().map(|key| (key.id, "batch")).collect()
-    }
     let sound = |id| (id, Flaw::None);
     let keys = (0..100).map(sound).chain([(7, flaw), sound(100)]);
     let tasks = keys.map(|(id, flaw)| tokio::spawn(echo(Flawed { id, flaw })));
@@ -211,10 +224,9 @@ async fn answers_around(flaw: Flaw) -> Vec<Option<(u32, &'static str)>> {
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_in_one_callers_key_unwinds_no_other_callers_task() {
-    // In the end the caller drops its own copy of the key, and that does unwind it.
     for (flaw, own) in [
         (Flaw::PanicsInEq, Some((7, "body"))),
-        (Flaw::PanicsInDrop, None),
+        (Flaw::CopyPanicsInDrop, Some((7, "batch"))),
     ] {
         let mut answers = answers_around(flaw).await;
         assert_eq!(answers.remove(100), own);
@@ -222,6 +234,22 @@ async fn a_panic_in_one_callers_key_unwinds_no_other_callers_task() {
             answers,
             Vec::from_iter((0..=100).map(|id| Some((id, "batch"))))
         );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_flawed_keys_strand_nobody_and_abort_nothing() {
+    for flaw in [Flaw::PanicsInEq, Flaw::CopyPanicsInDrop] {
+        // So many that one of them finds no room, and is compared in its own task after a merge.
+        let keys = (0..1200).map(|call| match call {
+            ..100 => Flawed {
+                id: call,
+                flaw: Flaw::None,
+            },
+            _ => Flawed { id: 7, flaw },
+        });
+        let ended = within_an_hour(join_all(keys.map(|key| tokio::spawn(echo(key))))).await;
+        assert!(ended[..100].iter().all(|it| matches!(it, Ok((_, "batch")))));
     }
 }
 

@@ -54,8 +54,9 @@ impl Machine {
         })
     }
 
-    /// How many calls that weigh nothing can join batch `id` with no need to be greeted, whatever
-    /// their keys. They may join late, so long as that is before the batch's next event.
+    /// How many more calls with no weight are sure to be *routine* in batch `id`, whatever their keys.
+    /// A routine call needs no greeting: it is not one of the first two, and does not fill the batch.
+    /// So the machine may hear of it at any time before the batch's next event.
     pub(crate) fn routine_room(&self, id: BatchId) -> usize {
         let batch = &self.batches[id];
         match self.open == Some(id) && batch.is_attended() && batch.callers.len() >= 2 {

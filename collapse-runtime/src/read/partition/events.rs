@@ -50,6 +50,7 @@ impl Batch {
         })
     }
 
+    /// Every event begins with that, so an empty one will do.
     pub(in crate::read) fn merge_buffers(&self) {
         self.event(&mut None, |_| ());
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Batch, Buffer, Partition};
 use crate::limit::Admission;
-use crate::read::buffer::{Buffers, MANY_CALLS, Number};
+use crate::read::buffer::{Buffers, CallNumber, MANY_CALLS};
 use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
 use crate::read::machine::{Arrival, BatchId, CallerId, KeyIndex};
@@ -19,7 +19,7 @@ pub(in crate::read) enum Joined {
         key: KeyIndex,
         arrival: Arrival,
     },
-    Buffered(Arc<Buffer>, Number),
+    Buffered(Arc<Buffer>, CallNumber),
 }
 
 impl Partition {
@@ -114,7 +114,7 @@ impl Partition {
         let entry = ledger.entry(id);
         entry.set_waker(caller, newcomer.waker.take_if(|_| arrival == Arrival::Wait));
         let batch = Arc::clone(&entry.batch);
-        // The size of the last batch, or of this one so far.
+        // It began as the forecast's size hint, and has grown with the batch.
         let expected = entry.wakers.capacity();
         if expected > MANY_CALLS && is_regular && newcomer.weight == 0 {
             Self::open_buffers(ledger, id, expected);

@@ -19,7 +19,7 @@ use super::report;
 use crate::erased::Part;
 use crate::function::{self, PartitionKey};
 use crate::limit::{Lesson, Monitor};
-use crate::rt::{self, Mutex, RuntimeId, unwind};
+use crate::rt::{self, Mutex, RuntimeId};
 
 /// The state of a function under `#[request_collapser]`.
 pub type Function = function::Function<Partition>;
@@ -109,8 +109,10 @@ impl Partition {
 
     /// Its last batch has ended. It rests if it can be kept at no cost, and otherwise retires.
     fn fall_idle(&self, ledger: &mut Ledger<Self>, agenda: &mut Agenda<Self>) {
-        let is_plain = ledger.is_small() && self.monitor.get().is_none();
-        if is_plain && self.function.partitions.lets_rest(&self.key) {
+        // Only a new partition looks for its scope's monitor.
+        let has_had_trouble = self.monitor.get().is_some() || self.function.monitors().has_any();
+        if !has_had_trouble && !ledger.has_grown() && self.function.partitions.lets_rest(&self.key)
+        {
             ledger.machine.forget();
         } else {
             ledger.is_retired = true;
@@ -181,7 +183,6 @@ impl Batch {
         for chore in agenda.chores.drain(..) {
             match chore {
                 Chore::Wake(waker) => waker.wake(),
-                Chore::DiscardKeys(keys) => unwind::discard(keys),
                 Chore::FreeSlot(batch, slot) => {
                     batch.free_slot(slot);
                     // A caller on another thread may have queued it again since the decision.
