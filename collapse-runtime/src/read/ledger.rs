@@ -29,6 +29,9 @@ pub(super) struct Ledger<P> {
     pub(super) listed_keys: ListedKeys,
     /// Calls that are on their way into the open batch.
     pub(super) buffers: Option<(BatchId, Buffers<P>)>,
+    /// The size of the batch that was sealed last, until the next opens. Under load, that is before
+    /// the sealed one has started and has given its function a size hint.
+    pub(super) last_size: usize,
     /// By the machine's ids.
     entries: SmallVec<[Option<Entry<P>>; 1]>,
     /// The last batch has ended, and the partition is leaving the map. It takes no more callers.
@@ -96,6 +99,7 @@ impl<P> Ledger<P> {
             open_keys: None,
             listed_keys: ListedKeys::default(),
             buffers: None,
+            last_size: 0,
             entries: SmallVec::new(),
             is_retired: false,
         }
@@ -204,6 +208,7 @@ impl<P> Ledger<P> {
                 Effect::Seal(id) => {
                     debug_assert!(self.buffers.is_none(), "buffers are merged first");
                     let keys = self.open_keys.take().expect("a batch is open");
+                    self.last_size = keys.len();
                     let runs = SharedRuns::default();
                     self.entry(id)
                         .batch

@@ -1,5 +1,6 @@
 //! How a call joins a batch. Most calls do nothing else under the lock.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -149,10 +150,11 @@ impl Partition {
         ledger.apply(agenda, &mut None);
         suitable.unwrap_or_else(|| {
             *known = None;
-            let (limits, capacity) = (
+            let (limits, hint) = (
                 self.function.settings.limits(),
                 self.function.forecast.take_size_hint(),
             );
+            let capacity = hint.max(mem::take(&mut ledger.last_size));
             let runtime = Runtime::current().expect("the caller has found a runtime");
             let calls_come_alone = self.function.forecast.comes_alone();
             ledger.machine.expect(runtime.census(), calls_come_alone);
