@@ -57,11 +57,23 @@ pub(super) struct Buffer<P> {
     calls: Mutex<Option<Calls>>,
 }
 
-/// Once merged, it holds only what the batch has not taken. Dropping it then runs the user's code.
+/// Once merged, it holds only what the batch has not taken, and dropping that may run the user's code.
 pub(super) struct Calls {
     keys: Box<dyn BufferedKeys>,
     /// The rest of each call, in the same order.
     callers: Vec<(CallNumber, KeyHash, Option<Waker>)>,
+}
+
+impl Calls {
+    /// Empties it for another buffer, unless it holds something that must be dropped after unlocking.
+    fn try_clear(&mut self) -> bool {
+        let holds_waker = self.callers.iter().any(|(.., waker)| waker.is_some());
+        let is_cleared = !holds_waker && self.keys.try_clear();
+        if is_cleared {
+            self.callers.clear();
+        }
+        is_cleared
+    }
 }
 
 /// This is a `Drop`, so that it happens even if the task that merged them goes on to panic.
@@ -100,12 +112,13 @@ impl<P> Buffers<P> {
         batch: &Arc<Batch<P>>,
         key: &dyn NewKey,
         is_regular: bool,
+        spares: &mut Vec<Calls>,
     ) -> &Arc<Buffer<P>> {
         if self.all.is_empty() || (is_regular && self.all.len() < 2 * self.threads) {
-            let calls = Calls {
+            let calls = spares.pop().unwrap_or_else(|| Calls {
                 keys: key.new_buffer(self.capacity),
                 callers: Vec::with_capacity(self.capacity),
-            };
+            });
             self.all.push(Arc::new(Buffer {
                 batch: Arc::clone(batch),
                 arrivals: Arc::clone(&self.arrivals),
@@ -124,13 +137,16 @@ impl<P> Buffers<P> {
         self.len() == self.arrivals.room
     }
 
-    /// Closes the buffers, and has `join` put each call into the batch, in order of arrival.
+    /// Closes the buffers, and has `join` put each call into the batch, in order of arrival. What
+    /// held the calls goes to `spares` if it can be cleared, and otherwise to `leftovers`.
     pub(super) fn merge(
         self,
+        spares: &mut Vec<Calls>,
+        leftovers: &mut Vec<Calls>,
         mut join: impl FnMut(KeyHash, &mut dyn NewKey, &mut Option<Waker>) -> Position,
-    ) -> Vec<Calls> {
+    ) {
         let close = |buffer: &Arc<Buffer<P>>| buffer.calls.lock().take();
-        let mut closed: Vec<Calls> = self.all.iter().filter_map(close).collect();
+        let mut closed: SmallVec<[Calls; 4]> = self.all.iter().filter_map(close).collect();
         // A number is taken only under the lock of an open buffer, so each now belongs to a call here.
         let mut sources = vec![None; self.len()];
         for (buffer, calls) in (0..).zip(&closed) {
@@ -146,7 +162,12 @@ impl<P> Buffers<P> {
         });
         let positions = positions.collect();
         self.arrivals.positions.get_or_init(|| positions);
-        closed
+        for mut calls in closed {
+            match calls.try_clear() {
+                true => spares.push(calls),
+                false => leftovers.push(calls),
+            }
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::hash::{BuildHasher, Hash};
+use std::mem;
 use std::task::Waker;
 
 use hashbrown::HashTable;
@@ -75,6 +76,8 @@ pub(crate) trait BufferedKeys: Send {
     fn get(&mut self, index: usize) -> &mut dyn NewKey;
     /// A panic leaves the rest in place. A `Vec` would drop them as it unwound, and abort at a second.
     fn drop_one_by_one(&mut self);
+    /// Empties it, unless that could run the user's `Drop`. Says whether it did.
+    fn try_clear(&mut self) -> bool;
 }
 
 impl<K: Eq + Send + Sync + 'static> BufferedKeys for Vec<Option<K>> {
@@ -89,6 +92,13 @@ impl<K: Eq + Send + Sync + 'static> BufferedKeys for Vec<Option<K>> {
 
     fn drop_one_by_one(&mut self) {
         while self.pop().is_some() {}
+    }
+
+    fn try_clear(&mut self) -> bool {
+        if !mem::needs_drop::<K>() || self.iter().all(Option::is_none) {
+            self.clear();
+        }
+        self.is_empty()
     }
 }
 

@@ -29,6 +29,8 @@ pub(super) struct Ledger<P> {
     pub(super) listed_keys: ListedKeys,
     /// Calls that are on their way into the open batch.
     pub(super) buffers: Option<(BatchId, Buffers<P>)>,
+    /// The storage of merged buffers, emptied for the next ones. It is freed when the last batch ends.
+    pub(super) spare_calls: Vec<Calls>,
     /// The size of the batch that was sealed last, until the next opens. Under load, that is before
     /// the sealed one has started and has given its function a size hint.
     pub(super) last_size: usize,
@@ -75,7 +77,7 @@ pub(super) struct Agenda<P> {
     pub(super) chores: SmallVec<[Chore<P>; 1]>,
     pub(super) news: Vec<News<P>>,
     /// What is left in the buffers that the event merged. It goes with the agenda, after all else.
-    merged: Vec<Calls>,
+    leftovers: Vec<Calls>,
 }
 
 impl<P> Agenda<P> {
@@ -86,7 +88,7 @@ impl<P> Agenda<P> {
             ended: None,
             chores: SmallVec::new(),
             news: Vec::new(),
-            merged: Vec::new(),
+            leftovers: Vec::new(),
         }
     }
 }
@@ -99,6 +101,7 @@ impl<P> Ledger<P> {
             open_keys: None,
             listed_keys: ListedKeys::default(),
             buffers: None,
+            spare_calls: Vec::new(),
             last_size: 0,
             entries: SmallVec::new(),
             is_retired: false,
@@ -156,7 +159,8 @@ impl<P> Ledger<P> {
         let keys = self.open_keys.as_mut().expect("a batch is open");
         let entry = self.entries[id].as_mut().expect("the batch has not ended");
         let mut join = self.machine.join_routinely(id);
-        agenda.merged = buffers.merge(|hash, key, waker| {
+        let (spares, leftovers) = (&mut self.spare_calls, &mut agenda.leftovers);
+        buffers.merge(spares, leftovers, |hash, key, waker| {
             // This is another caller's task, or a timer, so a panic in `Eq` must not unwind it.
             let key = keys.find_or_insert(hash, key)?;
             let caller = join(key);

@@ -57,7 +57,7 @@ impl Partition {
         let batch = Arc::clone(&ledger.entry(id).batch);
         let (_, buffers) = ledger.buffers.as_mut()?;
         if !buffers.is_full() && newcomer.weight == 0 {
-            let buffer = buffers.choose(&batch, newcomer.key, is_regular);
+            let buffer = buffers.choose(&batch, newcomer.key, is_regular, &mut ledger.spare_calls);
             if let Some(number) = buffer.add(newcomer) {
                 return Some(Joined::Buffered(Arc::clone(buffer), number));
             }

@@ -111,6 +111,7 @@ impl Partition {
     fn fall_idle(&self, ledger: &mut Ledger<Self>, agenda: &mut Agenda<Self>) {
         // Only a new partition looks for its scope's monitor.
         let has_had_trouble = self.monitor.get().is_some() || self.function.monitors().has_any();
+        ledger.spare_calls = Vec::new();
         if !has_had_trouble && !ledger.has_grown() && self.function.partitions.lets_rest(&self.key)
         {
             ledger.machine.forget();
