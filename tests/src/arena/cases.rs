@@ -1,13 +1,23 @@
 //! The named cases: loads and faults under which batching is apt to do harm.
 
-use super::scenario::Fault::{AllTake, BatchesFail, BatchesHang};
-use super::scenario::Load::{self, Clients, Rate};
-use super::scenario::Scenario;
+use super::scenario::Fault::{AllFail, AllStall, AllTake, BatchesFail, BatchesHang, OneBatchHangs};
+use super::scenario::Load::{self, Burst, Clients, Rate};
+use super::scenario::{Scenario, SlowKeys};
 use super::trial::Case;
 use super::trial::Requirement::{self, *};
 
 pub fn cases() -> Vec<Case> {
-    [no_worse(), recovers(), only_batches_cope(), cost_by_key()].concat()
+    [
+        no_worse(),
+        recovers(),
+        only_batches_cope(),
+        cost_by_key(),
+        many_scopes(),
+        slow_keys(),
+        refusals(),
+        writes(),
+    ]
+    .concat()
 }
 
 fn case(name: &str, scenario: Scenario, requirements: &[Requirement]) -> Case {
@@ -88,5 +98,49 @@ fn cost_by_key() -> Vec<Case> {
         case("by_key_128_clients", model(Clients(128)), &[KeepsThroughput]),
         case("by_key_1000_clients", Scenario { seconds: 60, ..model(Clients(1000)) }, &[KeepsThroughput]),
         case("by_key_overload", model(Rate(200)), &[KeepsThroughput]),
+    ]
+}
+
+/// Each tenant is too quiet to learn much by itself.
+#[rustfmt::skip]
+fn many_scopes() -> Vec<Case> {
+    let tenants = |scopes, rate| Scenario { scopes, seconds: 60, ..pool(10, 50, rate) };
+    let giving_up = Scenario { give_up_ms: Some(1000), ..tenants(200, 160) };
+    vec![
+        case("tenants_lock", tenants(200, 140).briefly(AllStall, 2000), &[Recovers, NoWorse]),
+        case("tenants_lock_giving_up", giving_up.briefly(AllStall, 2000), &[Recovers, NoWorse]),
+        case("tenants_always_fail", tenants(20, 140).always(BatchesFail), &[NoWorse, AddsFewQueries]),
+    ]
+}
+
+#[rustfmt::skip]
+fn slow_keys() -> Vec<Case> {
+    let slow = |count, of_every, ms| Some(SlowKeys { count, of_every, ms });
+    let rare = Scenario { slow_keys: slow(1, 200, 10_000), seconds: 40, settled_seconds: 30, ..big(5, 2000) };
+    let burst = Scenario { slow_keys: slow(200, 400, 20_000), settled_seconds: 20, ..Scenario::new(None, 5, Burst(400)) };
+    vec![
+        case("slow_key_in_200", rare, &[NoWorse, AddsFewQueries]),
+        case("slow_keys_in_a_burst", burst, &[P99AtMost(1500)]),
+    ]
+}
+
+#[rustfmt::skip]
+fn refusals() -> Vec<Case> {
+    // Either way the capacity is 500 calls a second.
+    let shedding = |rate| Scenario { sheds: true, ..pool(50, 100, rate) };
+    let serves_by_batches = &[ServesAtLeast(450.0), QueriesACallUnder(0.1)];
+    vec![
+        case("refuses_everything", big(5, 1000).always(AllFail), &[QueriesACallUnder(1.1)]),
+        case("sheds_a_tenth", shedding(550), serves_by_batches),
+        case("sheds_half", shedding(1000), serves_by_batches),
+    ]
+}
+
+#[rustfmt::skip]
+fn writes() -> Vec<Case> {
+    vec![
+        case("writes_lock", pool(10, 50, 1000).writing().briefly(AllStall, 2000), &[Recovers]),
+        case("writes_poisoned", Scenario { poisoned: 0.01, ..big(20, 1000).writing() }, &[P50Within(5.0), NoWorse]),
+        case("writes_one_hangs", big(5, 1000).writing().briefly(OneBatchHangs, 1000), &[Recovers, P99AtMost(15)]),
     ]
 }

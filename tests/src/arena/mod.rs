@@ -4,7 +4,9 @@
 //! Times are whole milliseconds since the run began. The attribute has its default settings.
 
 mod backend;
+mod capacity;
 mod cases;
+mod functions;
 mod load;
 mod random;
 mod record;
@@ -15,5 +17,5 @@ pub use self::cases::cases;
 pub use self::load::Mode;
 pub use self::random::random_case;
 pub use self::record::{Record, Sample};
-pub use self::scenario::{Fault, Load, Scenario};
+pub use self::scenario::{Fault, Load, Scenario, SlowKeys};
 pub use self::trial::{Case, MAX_WAIT_MS, Recovery, Requirement, Trial};

@@ -2,23 +2,32 @@
 
 use std::cell::OnceCell;
 use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
 
 use super::load::{Mode, run};
 use super::record::Record;
-use super::scenario::Scenario;
+use super::scenario::{Load, RECOVERY_MS, Scenario};
 
 /// The attribute's default, which is all that it may add to the p99.
 pub const MAX_WAIT_MS: u64 = 500;
 
-/// What the attribute must achieve. Every case also requires each caller's own, fresh answer.
+/// What the attribute must achieve. Every case also requires each caller's own, fresh answer,
+/// that no item is written twice, and that `Ok` means written.
 #[derive(Clone, Debug)]
 pub enum Requirement {
     /// Its p99 is at most that of direct calls plus `max_wait_ms`.
     NoWorse,
+    /// The same, but for what chance can do to the p99 of a sample.
+    NoWorseBeyondChance,
     /// From 10 s after the fault on, each second's p99 is normal.
     Recovers,
+    /// The same for the settled seconds taken together, but for chance, and for throughput too.
+    RecoversBeyondChance,
     /// It serves 0.9 of the calls a second that direct calls do, or more.
     KeepsThroughput,
+    /// The backend gets at most 1.25 times the queries of direct calls.
+    AddsFewQueries,
+    ServesAtLeast(f64),
     P99AtMost(u64),
     /// Its p50 is at most this many times that of direct calls.
     P50Within(f64),
@@ -59,7 +68,8 @@ pub struct Trial {
     pub case: Case,
     /// By mode.
     records: [OnceCell<Record>; 2],
-    recoveries: [OnceCell<Recovery>; 2],
+    /// By mode, without the passing fault.
+    healthy_records: [OnceCell<Record>; 2],
 }
 
 impl Trial {
@@ -67,7 +77,7 @@ impl Trial {
         Self {
             case,
             records: Default::default(),
-            recoveries: Default::default(),
+            healthy_records: Default::default(),
         }
     }
 
@@ -85,21 +95,33 @@ impl Trial {
         self.record(mode).percentile(percent, settled)
     }
 
-    /// Answers a second, from 5 s on.
+    fn healthy_record(&self, mode: Mode) -> &Record {
+        self.healthy_records[mode as usize].get_or_init(|| {
+            let mut scenario = self.case.scenario.clone();
+            scenario.passing_fault = None;
+            run(&[scenario], mode).remove(0)
+        })
+    }
+
+    /// Answers a second, from 5 s on, or once the time to recover from a fault is over.
     pub fn throughput(&self, mode: Mode) -> f64 {
-        self.record(mode).throughput(5000..self.case.scenario.end())
+        self.record(mode).throughput(self.serving())
+    }
+
+    fn serving(&self) -> Range<u64> {
+        let scenario = &self.case.scenario;
+        scenario.fault_end().map_or(5000, |end| end + RECOVERY_MS)..scenario.end()
     }
 
     /// `None` unless there is a fault that ends.
     pub fn recovery(&self, mode: Mode) -> Option<Recovery> {
-        let fault_end = self.case.scenario.fault_end()?;
-        Some(*self.recoveries[mode as usize].get_or_init(|| self.recovery_from(fault_end, mode)))
+        let (_, fault) = self.case.scenario.passing_fault.clone()?;
+        Some(self.recovery_from(fault, mode))
     }
 
-    fn recovery_from(&self, fault_end: u64, mode: Mode) -> Recovery {
-        let (mut scenario, end) = (self.case.scenario.clone(), self.case.scenario.end());
-        let (_, fault) = scenario.fault.take().expect("a fault that ends");
-        let healthy = run(&[scenario], mode).remove(0);
+    fn recovery_from(&self, fault: Range<u64>, mode: Mode) -> Recovery {
+        let (fault_end, end) = (fault.end, self.case.scenario.end());
+        let healthy = self.healthy_record(mode);
         let usual = healthy.percentile(99, fault_end..end);
         if usual == Record::NEVER {
             return Recovery::Never;
@@ -131,6 +153,7 @@ impl Trial {
         for (count, what) in [
             (record.wrong_answers(), "got a wrong or stale answer"),
             (record.hung_callers(), "hung or panicked"),
+            (record.written_twice, "had their item written twice"),
         ] {
             misses.extend((count > 0).then(|| format!("{count} callers {what}")));
         }
@@ -165,10 +188,25 @@ impl Trial {
                 let recovery = self.recovery(Mode::Attribute).expect("a fault that ends");
                 (recovery > Recovery::AfterSeconds(10)).then(|| format!("normal after: {recovery}"))
             }
+            Requirement::NoWorseBeyondChance => {
+                let direct = self.highest_p99(self.record(Mode::Direct));
+                self.p99_over(direct.saturating_add(MAX_WAIT_MS))
+            }
+            Requirement::RecoversBeyondChance => {
+                let miss = self.lasting_harm_of_the_fault()?;
+                Some(format!("not recovered: {miss}"))
+            }
             Requirement::KeepsThroughput => {
-                let served = self.throughput(Mode::Attribute);
-                let bound = 0.9 * self.throughput(Mode::Direct);
-                (served < bound).then(|| format!("{served:.0} calls/s, under {bound:.0}"))
+                self.throughput_under(0.9 * self.throughput(Mode::Direct).min(self.demand()))
+            }
+            Requirement::ServesAtLeast(bound) => self.throughput_under(bound),
+            Requirement::AddsFewQueries => {
+                let (all, record) = (0..self.case.scenario.end(), self.record(Mode::Attribute));
+                // Direct calls would have needed a query for each call that the attribute served.
+                let served = record.throughput(all.clone()) * self.case.scenario.seconds as f64;
+                let direct = self.record(Mode::Direct).queries(all.clone()) as f64;
+                let ratio = record.queries(all) as f64 / direct.max(served);
+                (ratio > 1.25).then(|| format!("{ratio:.2} times the queries"))
             }
             Requirement::QueriesACallUnder(bound) => {
                 let queries = self.record(Mode::Attribute).queries_a_call();
@@ -176,5 +214,58 @@ impl Trial {
                     .then(|| format!("{queries:.2} queries a call, not under {bound}"))
             }
         }
+    }
+
+    fn lasting_harm_of_the_fault(&self) -> Option<String> {
+        let (scenario, healthy) = (&self.case.scenario, self.healthy_record(Mode::Attribute));
+        let (_, fault) = scenario.passing_fault.clone().expect("a fault that ends");
+        let usual = self.highest_p99(healthy);
+        // Under a lasting trouble, batches that try again cost some callers a wait in either run.
+        let probing = if scenario.is_troubled() {
+            MAX_WAIT_MS
+        } else {
+            0
+        };
+        let normal = usual.saturating_add(usual.max(probing));
+        // With no such trouble, a service that fails its callers in both runs has not recovered.
+        let usual_throughput = match scenario.load {
+            Load::Rate(_) if !scenario.is_troubled() => self.demand(),
+            _ => healthy.throughput(self.serving()).min(self.demand()),
+        };
+        let cleared_at = self.record(Mode::Attribute).cleared_at(fault.clone());
+        let has_backlog = cleared_at > fault.end.saturating_add(RECOVERY_MS.max(normal));
+        self.p99_over(normal)
+            .or_else(|| self.throughput_under(0.9 * usual_throughput))
+            .or_else(|| has_backlog.then(|| "calls made during the fault still wait".to_owned()))
+    }
+
+    /// The most calls a second that the attribute could be asked to serve. Direct calls can serve
+    /// more, while they work off a backlog.
+    fn demand(&self) -> f64 {
+        match self.case.scenario.load {
+            Load::Rate(_) => self.record(Mode::Attribute).demand(self.serving()),
+            Load::Clients(_) | Load::Burst(_) => f64::INFINITY,
+        }
+    }
+
+    /// A p99 to compare with, which chance may have made too low.
+    fn highest_p99(&self, record: &Record) -> u64 {
+        let scenario = &self.case.scenario;
+        record.p99_wait(scenario.settled(), 1.0, scenario.jitter > 0.0)
+    }
+
+    /// A miss, if more calls took over `bound` than chance explains.
+    fn p99_over(&self, bound: u64) -> Option<String> {
+        let (scenario, record) = (&self.case.scenario, self.record(Mode::Attribute));
+        match record.p99_wait(scenario.settled(), -2.0, scenario.jitter > 0.0) {
+            ms if ms <= bound => None,
+            Record::NEVER => Some("the p99 call got no answer".to_owned()),
+            ms => Some(format!("p99 is {ms} ms or more, over {bound}")),
+        }
+    }
+
+    fn throughput_under(&self, bound: f64) -> Option<String> {
+        let served = self.throughput(Mode::Attribute);
+        (served < bound).then(|| format!("{served:.0} calls/s, under {bound:.0}"))
     }
 }

@@ -1,6 +1,9 @@
 //! Prints what the attribute does under load and faults, beside direct calls.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{iter, thread};
 
 use anyhow::{Context, Result, bail};
 use collapse_tests::arena::{Case, Mode, Record, Sample, Trial, cases, random_case};
@@ -50,19 +53,35 @@ fn compare(cases: Vec<Case>) -> usize {
 
 fn sweep(count: &str, first: &str) -> Result<usize> {
     let (count, first) = (number(count)?, number(first)?);
-    print_heading();
-    let trials = (first..)
-        .take(count as usize)
-        .map(random_case)
-        .map(Trial::new);
-    let mut misses = 0;
-    for trial in trials.filter(|trial| !trial.misses().is_empty()) {
-        print_row(&trial);
-        println!("    {:?}", trial.case.scenario);
-        misses += 1;
-    }
-    println!("{misses} of {count} miss. To see one: arena --trace random_SEED");
-    Ok(misses)
+    // Each run has a runtime of its own, so its result does not depend on the others.
+    let taken = AtomicU64::new(0);
+    let take_seed = || Some(taken.fetch_add(1, Relaxed)).filter(|taken| *taken < count);
+    let work = || -> Vec<(u64, String)> {
+        let seeds = iter::from_fn(take_seed).map(|taken| first + taken);
+        seeds
+            .filter_map(|seed| Some((seed, miss_of(random_case(seed))?)))
+            .collect()
+    };
+    let threads = thread::available_parallelism()?.get();
+    let misses: BTreeMap<_, _> = thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        let ended = workers.into_iter().map(|worker| worker.join());
+        ended
+            .flat_map(|misses| misses.expect("a case panicked"))
+            .collect()
+    });
+    misses.values().for_each(|miss| println!("{miss}"));
+    println!(
+        "{} of {count} miss. To see one: arena --trace random_SEED",
+        misses.len()
+    );
+    Ok(misses.len())
+}
+
+fn miss_of(case: Case) -> Option<String> {
+    let trial = Trial::new(case);
+    let (misses, Case { name, scenario, .. }) = (trial.misses(), &trial.case);
+    (!misses.is_empty()).then(|| format!("{name}: {} | {scenario}", misses.join("; ")))
 }
 
 fn trace(name: &str) -> Result<usize> {
@@ -70,7 +89,7 @@ fn trace(name: &str) -> Result<usize> {
     // An exact name is the shortest of those that contain it.
     cases.sort_by_key(|case| case.name.len());
     let trial = Trial::new(cases.remove(0));
-    println!("{}: {:?}", trial.case.name, trial.case.scenario);
+    println!("{}: {}", trial.case.name, trial.case.scenario);
     println!("     |    direct    |                      attribute");
     println!("   s |    p99 ans/s |    p50    p99 ans/s batches bodies waiting");
     let (direct, record) = (trial.record(Mode::Direct), trial.record(Mode::Attribute));
@@ -97,9 +116,9 @@ fn trace(name: &str) -> Result<usize> {
 
 fn print_heading() {
     let figures = "   p50    p99 calls/s normal";
-    println!("{:27} | {:^28} | {:^35} |", "", "direct", "attribute");
+    println!("{:27} | {:^28} | {:^42} |", "", "direct", "attribute");
     println!(
-        "{:27} | {figures} | {figures} q/call |",
+        "{:27} | {figures} | {figures} q/call exempt |",
         "case (times in ms)"
     );
 }
@@ -118,11 +137,15 @@ fn print_row(trial: &Trial) -> bool {
     };
     let misses = trial.misses();
     println!(
-        "{:27} | {} | {} {:6.2} | {} {}",
+        "{:27} | {} | {} {:6.2} {:5.1}% | {} {}",
         trial.case.name,
         figures(Mode::Direct),
         figures(Mode::Attribute),
         trial.record(Mode::Attribute).queries_a_call(),
+        100.0
+            * trial
+                .record(Mode::Attribute)
+                .exempt_share(trial.case.scenario.settled()),
         if misses.is_empty() { "PASS" } else { "MISS" },
         misses.join("; "),
     );
