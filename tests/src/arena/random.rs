@@ -30,7 +30,7 @@ pub fn random_case(seed: u64) -> Case {
             break drawn;
         }
     };
-    let mut requirements = vec![KeepsThroughput, AddsFewQueries];
+    let mut requirements = vec![KeepsThroughputBeyondChance, AddsFewQueries];
     requirements.extend((load <= COPING).then_some(NoWorseBeyondChance));
     requirements.extend(has_fault.then_some(RecoversBeyondChance));
     Case {

@@ -25,6 +25,8 @@ pub enum Requirement {
     RecoversBeyondChance,
     /// It serves 0.9 of the calls a second that direct calls do, or more.
     KeepsThroughput,
+    /// The same, but for what chance can do to the count of a run.
+    KeepsThroughputBeyondChance,
     /// The backend gets at most 1.25 times the queries of direct calls.
     AddsFewQueries,
     ServesAtLeast(f64),
@@ -197,7 +199,10 @@ impl Trial {
                 Some(format!("not recovered: {miss}"))
             }
             Requirement::KeepsThroughput => {
-                self.throughput_under(0.9 * self.throughput(Mode::Direct).min(self.demand()))
+                self.throughput_under(0.9 * self.throughput(Mode::Direct))
+            }
+            Requirement::KeepsThroughputBeyondChance => {
+                self.throughput_under(0.9 * self.lowest_throughput(self.record(Mode::Direct)))
             }
             Requirement::ServesAtLeast(bound) => self.throughput_under(bound),
             Requirement::AddsFewQueries => {
@@ -230,7 +235,7 @@ impl Trial {
         // With no such trouble, a service that fails its callers in both runs has not recovered.
         let usual_throughput = match scenario.load {
             Load::Rate(_) if !scenario.is_troubled() => self.demand(),
-            _ => healthy.throughput(self.serving()).min(self.demand()),
+            _ => self.lowest_throughput(healthy),
         };
         let cleared_at = self.record(Mode::Attribute).cleared_at(fault.clone());
         let has_backlog = cleared_at > fault.end.saturating_add(RECOVERY_MS.max(normal));
@@ -246,6 +251,22 @@ impl Trial {
             Load::Rate(_) => self.record(Mode::Attribute).demand(self.serving()),
             Load::Clients(_) | Load::Burst(_) => f64::INFINITY,
         }
+    }
+
+    /// A throughput to compare with, less two standard errors of the difference between two runs.
+    /// Only a pool that is the limit turns the luck of its queries into throughput.
+    fn lowest_throughput(&self, record: &Record) -> f64 {
+        let (scenario, span) = (&self.case.scenario, self.serving());
+        let (seconds, served) = (
+            (span.end - span.start) as f64 / 1000.0,
+            record.throughput(span),
+        );
+        if served >= 0.95 * self.demand() {
+            return served.min(self.demand());
+        }
+        // Of a log-normal time; and clients that give up are served by luck alone.
+        let variance = scenario.jitter.powi(2).exp_m1() + f64::from(scenario.give_up_ms.is_some());
+        served - 2.0 * (2.0 * variance * served / seconds).sqrt()
     }
 
     /// A p99 to compare with, which chance may have made too low.
