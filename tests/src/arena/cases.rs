@@ -104,7 +104,7 @@ fn cost_by_key() -> Vec<Case> {
 /// Each tenant is too quiet to learn much by itself.
 #[rustfmt::skip]
 fn many_scopes() -> Vec<Case> {
-    let tenants = |scopes, rate| Scenario { scopes, seconds: 60, ..pool(10, 50, rate) };
+    let tenants = |scopes, rate| Scenario { scopes, seconds: 60, seed: 1, ..pool(10, 50, rate) };
     let giving_up = Scenario { give_up_ms: Some(1000), ..tenants(200, 160) };
     vec![
         case("tenants_lock", tenants(200, 140).briefly(AllStall, 2000), &[Recovers, NoWorse]),

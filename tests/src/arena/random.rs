@@ -144,13 +144,14 @@ fn slow_keys_can_fill_a_pool(it: &Scenario, rate: f64) -> bool {
     pool < 8 || rate * it.slow_ms() / 1000.0 > connections / 4.0
 }
 
-/// A client whose write hangs would never call again, so throughput would count the exempt.
+/// A client whose write hangs would never call again, so throughput would count the exempt. And
+/// clients that give up fall into step, so that luck decides how many are served.
 fn suits_clients(it: &Scenario) -> bool {
     let loses_clients = it.writers > 0 && it.ever_has(Fault::BatchesHang);
-    !loses_clients
-        && it
-            .connections()
-            .is_some_and(|all| 2.0 * all <= f64::from(most_clients(it)))
+    let can_saturate = it
+        .connections()
+        .is_some_and(|all| 2.0 * all <= f64::from(most_clients(it)));
+    can_saturate && !loses_clients && it.give_up_ms.is_none()
 }
 
 /// Keeps a run quick, even if batches serve every client in the time of one query.
