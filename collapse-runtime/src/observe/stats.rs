@@ -38,8 +38,8 @@ pub struct FunctionStats {
     pub resent_batches: u64,
     /// Times that a failed batch, or a half of one, was cut in two.
     pub split_batches: u64,
-    /// Calls that went to the body because their batch had fewer keys than `min_batch_size`. They
-    /// are not among the fallbacks.
+    /// Calls that went to the body because they were alone, or their batch had fewer keys than
+    /// `min_batch_size`. They are not among the fallbacks.
     pub unbatched_calls: u64,
     /// Calls that their batch did not answer.
     pub fallbacks: Fallbacks,
@@ -52,6 +52,8 @@ pub struct FunctionStats {
     pub fallback_limit: u64,
     /// Scopes in which batching is suspended now, because batches keep failing.
     pub suspended_scopes: u64,
+    /// Batches of writes that are still running, after ten times `max_wait_ms` or more.
+    pub stuck_batches: u64,
     /// Calls for which `verify` compared the batch's answer with the body's.
     pub verified: u64,
     /// Those for which the two differed.
@@ -72,7 +74,7 @@ pub struct Fallbacks {
     pub abandoned: u64,
     /// The batch had no value for the key.
     pub missing: u64,
-    /// The batch had two values for the key.
+    /// The batch had two values for the key. For a write: another item had its `unique_by` value.
     pub duplicate: u64,
     /// Batching was suspended.
     pub suspended: u64,
@@ -127,6 +129,7 @@ impl Display for FunctionStats {
             split_batches,
             fallback_limit,
             suspended_scopes,
+            stuck_batches,
             verified,
             mismatches,
             unbatched_calls,
@@ -148,6 +151,9 @@ impl Display for FunctionStats {
         }
         if *suspended_scopes > 0 {
             write!(f, ", suspended scopes {suspended_scopes}")?;
+        }
+        if *stuck_batches > 0 {
+            write!(f, ", stuck batches {stuck_batches}")?;
         }
         if *verified > 0 {
             write!(f, ", verified {verified} (mismatches {mismatches})")?;

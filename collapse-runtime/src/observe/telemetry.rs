@@ -12,6 +12,12 @@ use super::throttle::Throttle;
 use super::totals::{CAUSES, Cause, Counter, FIRST_UNANNOUNCED, SERIES, Totals};
 
 const FALLBACKS: &str = "collapse_fallbacks_total";
+const STUCK_BATCHES: &str = "collapse_stuck_batches";
+
+const STUCK: &str = "batch stuck: it has run for ten times `max_wait_ms`, and a write that has \
+    started cannot be cancelled. If it waits for a row that one of its own callers has locked, it \
+    never ends. Make the statement give up, and have `split_if` accept that error. In PostgreSQL: \
+    WITH t AS (SELECT set_config('lock_timeout', '100ms', true)) UPDATE .. FROM t, ..";
 
 pub(crate) struct Telemetry {
     meter: Meter,
@@ -20,6 +26,7 @@ pub(crate) struct Telemetry {
     failure_lines: Throttle,
     suspension_lines: Throttle,
     mismatch_lines: Throttle,
+    stuck_lines: Throttle,
 }
 
 impl Telemetry {
@@ -38,8 +45,12 @@ impl Telemetry {
             failure_lines: Throttle::default(),
             suspension_lines: Throttle::default(),
             mismatch_lines: Throttle::default(),
+            stuck_lines: Throttle::default(),
         };
         telemetry.move_queue_depth(0);
+        if is_for_writes {
+            telemetry.meter.move_gauge(STUCK_BATCHES, 0.0);
+        }
         telemetry
     }
 
@@ -120,6 +131,17 @@ impl Telemetry {
             }
             false => tracing::info!(target: TARGET, name, skipped, "batching resumed"),
         });
+    }
+
+    /// Batches of writes were `found` stuck, or have `ended` after that.
+    pub(crate) fn note_stuck_batches(&self, found: usize, ended: usize, now: Instant) {
+        let change = found as i64 - ended as i64;
+        self.totals.stuck_batches.fetch_add(change, Relaxed);
+        self.meter.move_gauge(STUCK_BATCHES, change as f64);
+        for skipped in (0..found).filter_map(|_| self.stuck_lines.admit(now)) {
+            let (name, skipped) = (self.name(), (skipped > 0).then_some(skipped));
+            contained(|| tracing::warn!(target: TARGET, name, skipped, "{STUCK}"));
+        }
     }
 
     pub(crate) fn log_failed_batch(&self, span: Option<&ContainedSpan>, cause: &str, now: Instant) {

@@ -49,7 +49,7 @@ pub(crate) enum Cause {
     /// The batch lost its runner too often.
     Abandoned,
     Missing,
-    /// The batch gave two rows for the key.
+    /// The batch gave two rows for the key, or another item had a write's `unique_by` value.
     Duplicate,
     /// Batching was suspended, so the call was in no batch that was sent.
     Suspended,
@@ -73,6 +73,7 @@ pub(super) struct Totals {
     pub(super) counters: [AtomicU64; SERIES.len()],
     pub(super) fallbacks: [AtomicU64; CAUSES.len()],
     pub(super) suspended_scopes: AtomicI64,
+    pub(super) stuck_batches: AtomicI64,
 }
 
 impl Totals {
@@ -91,6 +92,7 @@ impl Totals {
         stats.unbatched_calls += total(Counter::UnbatchedCalls);
         stats.split_batches += total(Counter::SplitBatches);
         stats.suspended_scopes += self.suspended_scopes.load(Relaxed).max(0) as u64;
+        stats.stuck_batches += self.stuck_batches.load(Relaxed).max(0) as u64;
         let fallbacks = |cause: Cause| self.fallbacks[cause as usize].load(Relaxed);
         stats.fallbacks.timeout += fallbacks(Cause::Timeout);
         stats.fallbacks.error += fallbacks(Cause::Error);

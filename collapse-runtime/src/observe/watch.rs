@@ -107,6 +107,11 @@ fn listening() -> Vec<Arc<Journal>> {
     JOURNALS.lock().iter().filter(listens).cloned().collect()
 }
 
+/// Whether a watch sees the current runtime.
+pub(crate) fn is_watched() -> bool {
+    !listening().is_empty()
+}
+
 /// Held from before a batch's callers can see its end until it has been counted, with its runtime
 /// current. A watch that is read meanwhile waits, and one that starts meanwhile hears none of it.
 pub(crate) struct Counting {

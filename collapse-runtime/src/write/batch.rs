@@ -3,13 +3,15 @@
 use std::future::poll_fn;
 use std::mem;
 use std::sync::Arc;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
+use super::flights::Flight;
+use super::hold::Hold;
 use super::machine::Gathered;
-use super::mailbox::{Fate, Mailbox, Unwritten};
-use super::partition::{Batch, Partition};
-use super::writer::{Item, Reply, Writer};
+use super::mailbox::{Fate, Unwritten};
+use super::partition::{Batch, Caller, Partition};
+use super::writer::{Item, Reply, Writer, Writing};
 use crate::gather::midpoint;
 use crate::observe::{BatchSpan, Counter, Telemetry};
 use crate::rt::reentry::{FunctionId, Inside};
@@ -25,7 +27,7 @@ pub(super) fn spawn(partition: Arc<Partition>) {
         let batch = gather(&partition).await;
         let mut run = batch.map(|batch| Run::new(partition, batch));
         if let Some(run) = &mut run {
-            run.send_all().await;
+            poll_fn(|cx| run.poll(cx)).await;
         }
         watch.dismiss();
     });
@@ -60,28 +62,33 @@ fn gather(partition: &Arc<Partition>) -> impl Future<Output = Option<Batch>> {
 /// Items that are certainly unwritten, and their callers: a whole batch, or a half of one.
 struct Unsent {
     items: Vec<Item>,
-    callers: Vec<Arc<Mailbox>>,
+    callers: Vec<Caller>,
+}
+
+/// One call of the batch function, and the callers whose items it has.
+struct Sending {
+    writing: Writing,
+    callers: Vec<Caller>,
 }
 
 /// A batch that has started. It holds its slot until its last half has ended.
 struct Run {
     partition: Arc<Partition>,
     writer: Arc<dyn Writer>,
-    /// The next to send is last.
+    /// Halves that wait for their turn. The next is last.
     unsent: Vec<Unsent>,
-    /// The callers whose items the batch function has now.
-    at_stake: Vec<Arc<Mailbox>>,
+    sending: Vec<Sending>,
     span: BatchSpan,
     size: usize,
     /// `None` for an orphan, which its first batch has counted.
     waited: Option<Duration>,
-    started: Instant,
+    flight: Flight,
     has_failed: bool,
     has_ended: bool,
 }
 
 /// Fates that are settled and not yet delivered.
-type Post = Vec<(Arc<Mailbox>, Fate)>;
+type Post = Vec<(Caller, Fate)>;
 
 impl Run {
     fn new(partition: Arc<Partition>, batch: Batch) -> Self {
@@ -90,63 +97,86 @@ impl Run {
             if let Some(caller) = &entry.caller_span {
                 span.link(partition.function.name(), caller);
             }
-            (entry.item, entry.mailbox)
+            (entry.item, entry.caller)
         });
         let (items, callers) = entries.unzip();
-        Self {
+        let mut run = Self {
             partition,
             writer: batch.writer,
-            unsent: vec![Unsent { items, callers }],
-            at_stake: Vec::new(),
+            unsent: Vec::new(),
+            sending: Vec::new(),
             span,
             size,
             waited: batch.waited,
-            started: rt::now(),
+            flight: batch.flight,
             has_failed: false,
             has_ended: false,
+        };
+        run.send(Unsent { items, callers });
+        run
+    }
+
+    /// Polls every call of the batch function, and those that follow from their replies.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut index = 0;
+        while index < self.sending.len() {
+            match self.poll_writing(index, cx) {
+                Poll::Pending => index += 1,
+                Poll::Ready(reply) => {
+                    let callers = self.sending.remove(index).callers;
+                    self.act_on(callers, reply);
+                }
+            }
+        }
+        match self.has_ended {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
         }
     }
 
-    /// Halves go one at a time and in order, so that the batch never needs a second connection.
-    async fn send_all(&mut self) {
-        while let Some(Unsent { items, callers }) = self.unsent.pop() {
-            if self.has_failed || self.waited.is_none() {
-                self.telemetry().count(Counter::ResentBatches, 1);
-            }
-            self.at_stake = callers;
-            let reply = self.send(items).await;
-            self.act_on(reply);
+    fn send(&mut self, Unsent { items, callers }: Unsent) {
+        if self.has_failed || self.waited.is_none() {
+            self.telemetry().count(Counter::ResentBatches, 1);
+        }
+        let writing = Arc::clone(&self.writer).write(items);
+        self.sending.push(Sending { writing, callers });
+    }
+
+    /// Under a written limit halves go one at a time and in order, since the batch has only one slot.
+    fn has_turn(&self) -> bool {
+        let limits = self.partition.function.settings.limits();
+        self.sending.is_empty() || limits.max_concurrent_batches.is_none()
+    }
+
+    /// Runs the user's batch code: in the batch's span, marked as inside it, and with a panic caught.
+    fn poll_writing(
+        &mut self,
+        index: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Reply, Arc<str>>> {
+        let (function, writing) = (self.partition.function, &mut self.sending[index].writing);
+        let poll = || Inside::Batch(FunctionId::of(function)).during(|| writing.as_mut().poll(cx));
+        match unwind::catch(|| self.span.in_scope(function.name(), poll)) {
+            Ok(polled) => polled.map(Ok),
+            Err(message) => Poll::Ready(Err(message)),
         }
     }
 
     /// Tells the callers what can be told, and ends the batch if nothing is left to send.
-    fn act_on(&mut self, reply: Result<Reply, Arc<str>>) {
+    fn act_on(&mut self, callers: Vec<Caller>, reply: Result<Reply, Arc<str>>) {
         #[cfg(feature = "testing")]
         let _counting = crate::observe::watch::Counting::begin();
-        let mut post = self.settle(reply);
-        if !self.unsent.is_empty() {
-            deliver(mem::take(&mut post));
-            self.hand_back_lone_items();
+        let mut post = self.settle(callers, reply);
+        if !self.unsent.is_empty() || !self.sending.is_empty() {
+            self.deliver(mem::take(&mut post), None);
+            self.send_halves();
         }
-        if self.unsent.is_empty() {
+        if self.unsent.is_empty() && self.sending.is_empty() {
             self.end(post);
         }
     }
 
-    /// Runs the user's batch code: in the batch's span, marked as inside it, and with a panic caught.
-    async fn send(&self, items: Vec<Item>) -> Result<Reply, Arc<str>> {
-        let function = self.partition.function;
-        let inside = Inside::Batch(FunctionId::of(function));
-        let mut writing = self.writer.write(items);
-        unwind::catch_async(poll_fn(|cx| {
-            let poll = || inside.during(|| writing.as_mut().poll(cx));
-            self.span.in_scope(function.name(), poll)
-        }))
-        .await
-    }
-
-    fn settle(&mut self, reply: Result<Reply, Arc<str>>) -> Post {
-        let callers = mem::take(&mut self.at_stake);
+    fn settle(&mut self, callers: Vec<Caller>, reply: Result<Reply, Arc<str>>) -> Post {
         match reply {
             Ok(Reply::Written(answers)) if answers.len() == callers.len() => {
                 let fates = answers.into_iter().map(Fate::Written);
@@ -175,7 +205,7 @@ impl Run {
         }
     }
 
-    fn give_up(&mut self, callers: Vec<Arc<Mailbox>>, problem: &str) -> Post {
+    fn give_up(&mut self, callers: Vec<Caller>, problem: &str) -> Post {
         self.note_failure(problem);
         let reason = Arc::<str>::from(problem);
         let tell = |caller| (caller, Fate::Unknown(Arc::clone(&reason)));
@@ -190,7 +220,7 @@ impl Run {
             self.note_failure(problem);
         }
         if is_alone {
-            return for_the_body(refused).collect();
+            return self.for_the_body(refused);
         }
         self.telemetry().count(Counter::SplitBatches, 1);
         let middle = midpoint(refused.items.len());
@@ -202,22 +232,46 @@ impl Run {
         Post::new()
     }
 
-    /// Gives each lone item whose turn has come to its caller, whose body will get the real error.
-    /// It stops at one whose caller has left, so that this goes next, as a batch of one.
-    fn hand_back_lone_items(&mut self) {
-        while let Some(Unsent { items, callers }) = self.unsent.last_mut() {
-            let [caller] = callers.as_slice() else {
-                return;
-            };
-            let unwritten = Unwritten {
-                item: items.remove(0),
-                writer: Some(Arc::clone(&self.writer)),
-            };
-            if let Some(Fate::Unwritten(orphan)) = caller.deliver(Fate::Unwritten(unwritten)) {
-                return items.push(orphan.item);
+    fn send_halves(&mut self) {
+        while self.has_turn() {
+            match self.unsent.pop() {
+                Some(half) if half.items.len() == 1 => self.hand_back(half),
+                Some(half) => self.send(half),
+                None => return,
             }
-            self.unsent.pop();
         }
+    }
+
+    /// Gives one item to its caller, whose body will get the real error. If that caller has left, the
+    /// item goes as a batch of one.
+    fn hand_back(&mut self, mut half: Unsent) {
+        let caller = &mut half.callers[0];
+        let fate = self.unwritten(half.items.remove(0), caller, Some(&self.writer));
+        if let Some(Fate::Unwritten(mut orphan)) = caller.mailbox.deliver(fate) {
+            caller.row = orphan.hold.row.take();
+            half.items.push(orphan.item);
+            self.send(half);
+        }
+    }
+
+    /// Items that will be in no further batch.
+    fn for_the_body(&self, Unsent { items, callers }: Unsent) -> Post {
+        let settle = |(item, mut caller)| {
+            let fate = self.unwritten(item, &mut caller, None);
+            (caller, fate)
+        };
+        items.into_iter().zip(callers).map(settle).collect()
+    }
+
+    /// The caller's row goes back with its item.
+    fn unwritten(&self, item: Item, caller: &mut Caller, writer: Option<&Arc<dyn Writer>>) -> Fate {
+        let hold = Hold {
+            partition: Arc::clone(&self.partition),
+            row: caller.row.take(),
+            flight: None,
+        };
+        let writer = writer.cloned();
+        Fate::Unwritten(Box::new(Unwritten { item, writer, hold }))
     }
 
     fn note_failure(&mut self, problem: &str) {
@@ -234,15 +288,21 @@ impl Run {
     /// Counts the batch before it delivers `post`, so that a caller finds itself in the stats.
     fn end(&mut self, post: Post) {
         self.has_ended = true;
-        let (telemetry, ran) = (self.telemetry(), rt::now() - self.started);
+        let (telemetry, ran) = (self.telemetry(), rt::now() - self.flight.started);
         if let Some(waited) = self.waited {
             telemetry.count(Counter::Calls, self.size as u64);
             telemetry.count_batch(self.size, || (waited, ran));
             self.partition.function.note_sharing(self.size as u64);
         }
         self.span.close(self.size as u64, Some(self.size));
-        let chores = self.partition.batch_ended(ran);
-        deliver(post);
+        self.deliver(post, Some(self.flight));
+    }
+
+    fn deliver(&self, post: Post, ended: Option<Flight>) {
+        let rows = Vec::from_iter(post.iter().filter_map(|(caller, _)| caller.row));
+        let chores = self.partition.ended(&rows, ended);
+        let undelivered = (post.into_iter()).filter_map(|(to, fate)| to.mailbox.deliver(fate));
+        undelivered.for_each(discard);
         self.partition.carry_out(chores);
     }
 
@@ -260,21 +320,12 @@ impl Drop for Run {
         let partition = Arc::clone(&self.partition);
         let _entered = partition.runtime.enter();
         partition.runtime_gone();
-        let at_stake = mem::take(&mut self.at_stake);
+        let at_stake = self.sending.iter_mut().flat_map(|it| it.callers.drain(..));
+        let at_stake = at_stake.collect();
         let mut post = self.give_up(at_stake, "was running when its runtime shut down");
-        post.extend(self.unsent.drain(..).flat_map(for_the_body));
+        for unsent in mem::take(&mut self.unsent) {
+            post.extend(self.for_the_body(unsent));
+        }
         self.end(post);
     }
-}
-
-/// Items that will be in no further batch.
-fn for_the_body(unsent: Unsent) -> impl Iterator<Item = (Arc<Mailbox>, Fate)> {
-    let fate = |item| Fate::Unwritten(Unwritten { item, writer: None });
-    let fates = unsent.items.into_iter().map(fate);
-    unsent.callers.into_iter().zip(fates)
-}
-
-fn deliver(post: Post) {
-    let undelivered = post.into_iter().filter_map(|(to, fate)| to.deliver(fate));
-    undelivered.for_each(discard);
 }

@@ -4,15 +4,17 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::mailbox::{Fate, Mail, Mailbox, Unwritten};
-use super::partition::Entry;
+use super::hold::Hold;
+use super::mailbox::{Fate, Mailbox, Unwritten};
+use super::partition::{Caller, Entry};
+use super::rows::Row;
 use super::visit::Visit;
 use super::writer::{Answer, Item, Writer};
 use crate::erased::Erased;
 use crate::limit::{BodyPlace, BodySlot, Need};
 use crate::observe::{Cause, ContainedSpan};
-use crate::rt::Lookout;
 use crate::rt::reentry::{FunctionId, Inside, Marked};
+use crate::rt::{self, Lookout};
 
 /// What a call has come to.
 pub(crate) enum Turn {
@@ -28,6 +30,8 @@ pub(crate) struct Call {
     visit: Visit,
     mailbox: Arc<Mailbox>,
     stage: Stage,
+    /// It was told that it is alone, and has yielded so that callers who are ready can still join it.
+    has_yielded: bool,
     /// Its place in line for a slot for the body.
     place: Option<BodyPlace>,
     /// `None` once it has found the runtime blocked.
@@ -39,9 +43,9 @@ enum Stage {
     Waiting,
     /// It wants a slot for the body. Its item stays in the queue until it has one, so that when the
     /// backend recovers a backlog leaves in batches, and not one body at a time.
-    Overdue,
+    Released(Cause),
     /// It has its item back, and wants a slot for the body.
-    Holding(Unwritten),
+    Holding(Box<Unwritten>),
 }
 
 impl Call {
@@ -49,49 +53,75 @@ impl Call {
         mut visit: Visit,
         item: Item,
         weight: usize,
+        row: Option<Row>,
         new_writer: &dyn Fn() -> Arc<dyn Writer>,
     ) -> Self {
         let mailbox = Mailbox::new();
+        let caller = Caller {
+            mailbox: Arc::clone(&mailbox),
+            row,
+        };
         let entry = Entry {
             item,
-            mailbox: Arc::clone(&mailbox),
+            caller,
             caller_span: ContainedSpan::of_caller(),
         };
-        visit.join(entry, weight, new_writer);
+        let stage = match visit.join(entry, weight, new_writer) {
+            true => Stage::Released(Cause::Duplicate),
+            false => Stage::Waiting,
+        };
         Self {
             visit,
             mailbox,
-            stage: Stage::Waiting,
+            stage,
+            has_yielded: false,
             place: None,
             lookout: Some(Lookout::default()),
         }
     }
 
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
-        match self.mailbox.collect(cx.waker()) {
-            Mail::Nothing => {}
-            Mail::Overdue if matches!(self.stage, Stage::Holding(_)) => {}
-            Mail::Overdue => self.stage = Stage::Overdue,
-            Mail::Fate(fate) => {
-                self.visit.forget_ticket();
-                match fate {
-                    Fate::Written(answer) => return Poll::Ready(Turn::Written(answer)),
-                    Fate::Failed(item, error) => return Poll::Ready(Turn::Failed(item, error)),
-                    Fate::Unknown(reason) => return Poll::Ready(self.unknown(&reason)),
-                    Fate::Unwritten(unwritten) => self.stage = Stage::Holding(unwritten),
-                }
+        let mail = self.mailbox.collect(cx.waker());
+        if let Some(fate) = mail.fate {
+            self.visit.forget_place();
+            match fate {
+                Fate::Written(answer) => return Poll::Ready(Turn::Written(answer)),
+                Fate::Failed(item, error) => return Poll::Ready(Turn::Failed(item, error)),
+                Fate::Unknown(reason) => return Poll::Ready(self.unknown(&reason)),
+                Fate::Unwritten(unwritten) => self.stage = Stage::Holding(unwritten),
             }
         }
-        if matches!(self.stage, Stage::Overdue) && !self.visit.is_queued() {
+        if mail.is_overdue && matches!(self.stage, Stage::Waiting) {
+            self.stage = Stage::Released(Cause::Timeout);
+        }
+        if mem::replace(&mut self.has_yielded, mail.is_alone) {
+            if let Some((item, hold)) = self.visit.go_alone() {
+                return Poll::Ready(Turn::RunBody(item, BodyRun::new(None, Some(hold))));
+            }
+        }
+        if mail.is_alone {
+            rt::yield_to_scheduler(cx);
+            return Poll::Pending;
+        }
+        self.try_body(cx.waker()).map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// `None` if the call must wait on: for its batch, or for a slot.
+    fn try_body(&mut self, waker: &Waker) -> Option<Turn> {
+        if matches!(self.stage, Stage::Released(_)) && !self.visit.is_queued() {
             (self.stage, self.place) = (Stage::Waiting, None);
         }
-        let run = match self.stage {
-            Stage::Waiting => None,
-            Stage::Overdue | Stage::Holding(_) => self.take_slot(cx.waker()),
-        };
-        let run = run.or_else(|| self.is_runtime_blocked(cx.waker()).then(BodyRun::default));
-        let turn = run.and_then(|run| Some(Turn::RunBody(self.take_item()?, run)));
-        turn.map_or(Poll::Pending, Poll::Ready)
+        let function = FunctionId::of(self.visit.partition.function);
+        let wants_body = !matches!(self.stage, Stage::Waiting);
+        // A call made by a body uses that body's slot, or it would queue behind its own parent.
+        let has_parents_slot = wants_body && Inside::Body(function).holds();
+        let slot = (wants_body && !has_parents_slot).then(|| self.take_slot(waker));
+        let slot = slot.flatten().map(|slot| (slot, function));
+        if slot.is_none() && !has_parents_slot && !self.is_runtime_blocked(waker) {
+            return None;
+        }
+        let (item, hold) = self.take_item()?;
+        Some(Turn::RunBody(item, BodyRun::new(slot, hold)))
     }
 
     fn unknown(&self, reason: &str) -> Turn {
@@ -101,17 +131,11 @@ impl Call {
         ))
     }
 
-    fn take_slot(&mut self, waker: &Waker) -> Option<BodyRun> {
-        let function = FunctionId::of(self.visit.partition.function);
-        // A call made by a body uses that body's slot, or it would queue behind its own parent.
-        if Inside::Body(function).holds() {
-            return Some(BodyRun::default());
-        }
+    fn take_slot(&mut self, waker: &Waker) -> Option<BodySlot> {
         let place = self
             .place
             .get_or_insert_with(|| self.visit.partition.body_place());
-        let slot = place.enter(Need::PLAIN, waker)?;
-        Some(BodyRun(Some(Box::new((slot, function)))))
+        place.enter(Need::PLAIN, waker)
     }
 
     /// True only once: a batch that has started by then can only be waited for.
@@ -121,15 +145,16 @@ impl Call {
     }
 
     /// `None` if the item's batch has started, so that the call must wait for that after all.
-    fn take_item(&mut self) -> Option<Item> {
+    fn take_item(&mut self) -> Option<(Item, Option<Hold>)> {
         self.place = None;
-        let (item, cause) = match mem::replace(&mut self.stage, Stage::Waiting) {
-            Stage::Holding(unwritten) => (unwritten.item, Cause::Error),
-            Stage::Waiting | Stage::Overdue => (self.visit.withdraw()?, Cause::Timeout),
+        let (item, hold, cause) = match mem::replace(&mut self.stage, Stage::Waiting) {
+            Stage::Holding(unwritten) => (unwritten.item, Some(unwritten.hold), Cause::Error),
+            Stage::Released(cause) => (self.visit.withdraw()?, None, cause),
+            Stage::Waiting => (self.visit.withdraw()?, None, Cause::Timeout),
         };
         let telemetry = &self.visit.partition.function.telemetry;
         telemetry.count_fallbacks(cause, 1);
-        Some(item)
+        Some((item, hold))
     }
 }
 
@@ -137,15 +162,19 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         let stage = mem::replace(&mut self.stage, Stage::Waiting);
-        let ((Some(Fate::Unwritten(unwritten)), _) | (_, Stage::Holding(unwritten))) =
+        let ((Some(Fate::Unwritten(mut unwritten)), _) | (_, Stage::Holding(mut unwritten))) =
             (self.mailbox.close(), stage)
         else {
             return;
         };
         if let Some(writer) = unwritten.writer {
+            let caller = Caller {
+                mailbox: Arc::clone(&self.mailbox),
+                row: unwritten.hold.row.take(),
+            };
             let orphan = Entry {
                 item: unwritten.item,
-                mailbox: Arc::clone(&self.mailbox),
+                caller,
                 caller_span: None,
             };
             self.visit.partition.send_alone(orphan, writer);
@@ -155,19 +184,28 @@ impl Drop for Call {
 
 /// What a caller holds while it runs the body. Boxed, because it is part of every call's future.
 #[derive(Default)]
-pub(crate) struct BodyRun(Option<Box<(BodySlot, FunctionId)>>);
+pub(crate) struct BodyRun(Option<Box<Held>>);
+
+struct Held {
+    slot: Option<(BodySlot, FunctionId)>,
+    _hold: Option<Hold>,
+}
 
 impl BodyRun {
+    fn new(slot: Option<(BodySlot, FunctionId)>, _hold: Option<Hold>) -> Self {
+        Self(Some(Box::new(Held { slot, _hold })))
+    }
+
     /// Hold the result during each poll of the body.
     pub(crate) fn mark_thread(&self) -> Option<Marked> {
-        let (_, function) = self.0.as_deref()?;
+        let (_, function) = self.0.as_ref()?.slot.as_ref()?;
         Some(Inside::Body(*function).mark())
     }
 
-    /// Frees the slot. An error counts as a body that works: for a lone item it is the right answer.
+    /// Gives all back. An error counts as a body that works: for one item it is the right answer.
     pub(crate) fn body_returned(&mut self) {
-        if let Some(mut held) = self.0.take() {
-            held.0.body_returned(true);
+        if let Some((mut slot, _)) = self.0.take().and_then(|held| held.slot) {
+            slot.body_returned(true);
         }
     }
 }

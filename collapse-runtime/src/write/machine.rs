@@ -1,18 +1,18 @@
 //! Which items form a batch, and when it starts. Pure: it has no clock, lock, waker or user code.
 //!
-//! Items wait in one queue, in order of arrival. They leave it by [`Machine::withdraw`] or in a
-//! batch from [`Machine::gather`], and the machine then forgets them. So it cannot send one again,
-//! and it has no way to speak of a batch that has started, except to hear that it has ended.
+//! Items wait in one queue, in order of arrival, except that one whose row is held by another is
+//! *parked* until that row is passed on to it. They leave by [`Machine::withdraw`],
+//! [`Machine::go_alone`] or in a batch from [`Machine::gather`], and the machine then forgets them.
+//! So it cannot send one again, and all that it hears of a batch that has started is its end.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::flights::{Flight, Flights, StuckBatches};
 use super::queue::{Queue, Ticket};
+use super::rows::{Row, Rows};
 use crate::config::Limits;
 use crate::gather::{self, Load, MAX_YIELDING};
-
-/// With one batch at a time, each commit gathers all that arrived during the last.
-const DEFAULT_MAX_CONCURRENT_BATCHES: usize = 1;
 
 /// `E` is an entry, which is an item with whatever travels with it. `W` is a writer. Both hold the
 /// user's values, so every method gives back those that it is done with, to drop outside the lock.
@@ -20,10 +20,14 @@ pub(super) struct Machine<E, W> {
     queue: Queue<Queued<E>>,
     /// The sum over `queue`. Wider than a weight, so that it cannot overflow.
     queued_weight: u128,
-    /// Every item before this one has been reported as overdue.
+    /// An item holds its row from when it enters `queue` until [`Machine::release`] or its withdrawal.
+    rows: Rows<Queued<E>>,
+    /// Every item before this one has been reported as overdue, or was parked.
     first_in_time: Ticket,
-    /// `Some` exactly while `queue` has items. Their callers borrow the instance that this copies,
-    /// so until they have all gone no other instance can take its address, and with it this scope.
+    /// The item that was last reported as alone, until its caller answers with [`Machine::go_alone`].
+    invited: Option<Ticket>,
+    /// `Some` exactly while items are queued or parked. Their callers borrow the instance that this
+    /// copies, so until they have all gone no other instance can take its address, and with it this scope.
     writer: Option<W>,
     /// Each batch asks for a new writer, or a queue that never empties would keep its first for ever.
     is_writer_fresh: bool,
@@ -31,14 +35,33 @@ pub(super) struct Machine<E, W> {
     orphans: VecDeque<(E, W)>,
     /// The task that will run the next batch. It holds that batch's slot.
     gatherer: Option<Gatherer>,
-    in_flight: usize,
+    flights: Flights,
     load: Load,
     is_runtime_gone: bool,
+}
+
+/// What the machine knows of an item.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) weight: usize,
+    pub(super) row: Option<Row>,
+    /// If it has no company when its batch is due, it runs the body.
+    pub(super) may_go_alone: bool,
+}
+
+/// How a caller refers to its item.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    ticket: Ticket,
+    pub(super) row: Option<Row>,
+    /// Another item held its row when it joined.
+    pub(super) was_parked: bool,
 }
 
 struct Queued<E> {
     entry: E,
     weight: usize,
+    may_go_alone: bool,
     arrived: Instant,
 }
 
@@ -52,7 +75,7 @@ struct Gatherer {
 pub(super) enum Gathered<E, W> {
     /// Let the callers that are ready join, and ask again.
     Yield,
-    /// End: the items that it came for were withdrawn.
+    /// End: the items that it came for were withdrawn, or all but one that goes alone.
     Nothing,
     Batch(Batch<E, W>),
 }
@@ -62,6 +85,17 @@ pub(super) struct Batch<E, W> {
     pub(super) writer: W,
     /// How long its oldest item waited. `None` for an orphan, which was in a batch before.
     pub(super) waited: Option<Duration>,
+    pub(super) flight: Flight,
+}
+
+/// What a caller is told while its item is in the queue. The item stays there, and so may still be
+/// batched, until the caller takes it out.
+#[derive(Clone, Copy)]
+pub(super) enum Notice {
+    /// Its wait has run out.
+    Overdue,
+    /// Its batch is due, and it has no company. It should yield, and then try [`Machine::go_alone`].
+    Alone,
 }
 
 /// What must follow from the events so far.
@@ -70,6 +104,7 @@ pub(super) struct Plan {
     pub(super) needs_gatherer: bool,
     /// When to plan again, even with no event.
     pub(super) alarm: Option<Instant>,
+    pub(super) stuck: StuckBatches,
 }
 
 impl<E, W: Clone> Machine<E, W> {
@@ -77,12 +112,14 @@ impl<E, W: Clone> Machine<E, W> {
         Self {
             queue: Queue::new(),
             queued_weight: 0,
+            rows: Rows::new(),
             first_in_time: Ticket::default(),
+            invited: None,
             writer: None,
             is_writer_fresh: false,
             orphans: VecDeque::new(),
             gatherer: None,
-            in_flight: 0,
+            flights: Flights::new(),
             load: Load::default(),
             is_runtime_gone: false,
         }
@@ -97,36 +134,82 @@ impl<E, W: Clone> Machine<E, W> {
     pub(super) fn join(
         &mut self,
         entry: E,
-        weight: usize,
+        terms: Terms,
         writer: Option<W>,
         now: Instant,
-    ) -> (Ticket, Option<W>) {
+    ) -> (Place, Option<W>) {
         debug_assert!(writer.is_some() || !self.needs_writer());
         let queued = Queued {
             entry,
-            weight,
+            weight: terms.weight,
+            may_go_alone: terms.may_go_alone,
             arrived: now,
         };
-        let ticket = self.queue.push(queued);
-        self.queued_weight += weight as u128;
+        let ticket = self.queue.issue_ticket();
+        let taken_row = terms.row.filter(|row| !self.rows.hold(*row));
+        match taken_row {
+            Some(row) => self.rows.park(row, ticket, queued),
+            None => self.enqueue(ticket, queued),
+        }
         self.is_writer_fresh = true;
-        (ticket, writer.and_then(|new| self.writer.replace(new)))
+        let place = Place {
+            ticket,
+            row: terms.row,
+            was_parked: taken_row.is_some(),
+        };
+        (place, writer.and_then(|new| self.writer.replace(new)))
     }
 
-    pub(super) fn is_queued(&self, ticket: Ticket) -> bool {
-        self.queue.contains(ticket)
+    fn enqueue(&mut self, ticket: Ticket, queued: Queued<E>) {
+        self.queued_weight += queued.weight as u128;
+        self.queue.insert(ticket, queued);
+    }
+
+    fn dequeue(&mut self, ticket: Ticket) -> Option<E> {
+        let queued = self.queue.remove(ticket)?;
+        self.queued_weight -= queued.weight as u128;
+        Some(queued.entry)
+    }
+
+    /// Whether the item is queued or parked.
+    pub(super) fn has(&self, Place { ticket, row, .. }: Place) -> bool {
+        self.queue.contains(ticket) || row.is_some_and(|row| self.rows.is_parked(row, ticket))
     }
 
     /// `None` if the item's batch has started. Gives back the writer with the last item.
-    pub(super) fn withdraw(&mut self, ticket: Ticket) -> Option<(E, Option<W>)> {
-        let queued = self.queue.remove(ticket)?;
-        self.queued_weight -= queued.weight as u128;
-        let unneeded = self.writer.take_if(|_| self.queue.is_empty());
-        self.is_writer_fresh &= unneeded.is_none();
-        Some((queued.entry, unneeded))
+    pub(super) fn withdraw(&mut self, place: Place) -> Option<(E, Option<W>)> {
+        let entry = match self.dequeue(place.ticket) {
+            Some(entry) => {
+                self.release(place.row.as_slice());
+                entry
+            }
+            None => self.rows.unpark(place.row?, place.ticket)?.entry,
+        };
+        Some((entry, self.unneeded_writer()))
     }
 
-    /// Sends an item that is certainly unwritten as a batch of one, ahead of the queue.
+    /// Like [`Self::withdraw`], if the item still has no company. It keeps its row, and is in flight.
+    pub(super) fn go_alone(
+        &mut self,
+        place: Place,
+        now: Instant,
+    ) -> Option<(E, Flight, Option<W>)> {
+        self.invited = None;
+        if self.queue.len() > 1 {
+            return None;
+        }
+        let entry = self.dequeue(place.ticket)?;
+        let flight = self.flights.start(false, now);
+        Some((entry, flight, self.unneeded_writer()))
+    }
+
+    fn unneeded_writer(&mut self) -> Option<W> {
+        let is_needed = !self.queue.is_empty() || self.rows.has_parked();
+        self.is_writer_fresh &= is_needed;
+        self.writer.take_if(|_| !is_needed)
+    }
+
+    /// Sends an item that is certainly unwritten as a batch of one, ahead of the queue. It holds its row.
     pub(super) fn adopt(&mut self, orphan: E, writer: W) {
         self.orphans.push_back((orphan, writer));
     }
@@ -134,26 +217,25 @@ impl<E, W: Clone> Machine<E, W> {
     /// The gatherer's step. Unless it is told to yield, it is the gatherer no more.
     pub(super) fn gather(&mut self, limits: &Limits, now: Instant) -> Gathered<E, W> {
         let Gatherer { since, seen } = self.gatherer.take().expect("`plan` asked for this task");
-        let batch = if let Some((orphan, writer)) = self.orphans.pop_front() {
-            Batch {
+        if let Some((orphan, writer)) = self.orphans.pop_front() {
+            Gathered::Batch(Batch {
                 entries: vec![orphan],
                 writer,
                 waited: None,
-            }
-        } else if self.due_at(limits).is_none_or(|due| now < due) {
-            return Gathered::Nothing;
+                flight: self.flights.start(true, now),
+            })
+        } else if self.due_at(limits).is_none_or(|due| now < due) || self.lone_item().is_some() {
+            Gathered::Nothing
         } else if seen != Some(self.queue.next_ticket())
             && now < since + MAX_YIELDING
             && !self.is_full(limits)
         {
             let seen = Some(self.queue.next_ticket());
             self.gatherer = Some(Gatherer { since, seen });
-            return Gathered::Yield;
+            Gathered::Yield
         } else {
-            self.cut(limits, now)
-        };
-        self.in_flight += 1;
-        Gathered::Batch(batch)
+            Gathered::Batch(self.cut(limits, now))
+        }
     }
 
     /// Takes as many items from the front of the queue as fit, and at least one.
@@ -172,21 +254,28 @@ impl<E, W: Clone> Machine<E, W> {
         };
         let entries = self.queue.take_while(fits, |queued| queued.entry);
         self.is_writer_fresh = false;
-        let writer = match self.queue.is_empty() {
-            true => self.writer.take(),
-            false => self.writer.clone(),
-        };
+        let writer = self.unneeded_writer().or_else(|| self.writer.clone());
         Batch {
             entries,
             writer: writer.expect("a queue with items has a writer"),
             waited,
+            flight: self.flights.start(true, now),
         }
     }
 
-    /// A batch has ended, with all of its halves.
-    pub(super) fn batch_ended(&mut self, took: Duration) {
-        self.in_flight -= 1;
-        self.load.note_batch_time(took);
+    /// The items that held these rows are in no batch any more.
+    pub(super) fn release(&mut self, rows: &[Row]) {
+        for row in rows {
+            if let Some((ticket, next)) = self.rows.release(*row) {
+                self.enqueue(ticket, next);
+            }
+        }
+    }
+
+    pub(super) fn flight_ended(&mut self, flight: Flight, now: Instant) {
+        if self.flights.end(flight) {
+            self.load.note_batch_time(now - flight.started);
+        }
     }
 
     /// No batch can start from now on, so every item is overdue at once.
@@ -194,49 +283,70 @@ impl<E, W: Clone> Machine<E, W> {
         self.is_runtime_gone = true;
     }
 
-    /// Call this after every event. It shows each item to `overdue` once, when its wait has run out.
-    /// Such an item stays in the queue, and so may still be batched, until it is withdrawn.
+    /// Call this after every event.
     pub(super) fn plan(
         &mut self,
         limits: &Limits,
         now: Instant,
-        mut overdue: impl FnMut(&E),
+        mut notify: impl FnMut(&E, Notice),
     ) -> Plan {
-        let mut deadline = None;
-        let unreported = self.queue.starting_at(self.first_in_time);
-        self.first_in_time = self.queue.next_ticket();
-        for (ticket, queued) in unreported {
-            if now < queued.arrived + limits.max_wait && !self.is_runtime_gone {
-                (self.first_in_time, deadline) = (ticket, Some(queued.arrived + limits.max_wait));
-                break;
+        let deadline = self.report_overdue(limits, now, &mut notify);
+        let (stuck, next_stuck) = self.flights.review(limits.max_wait, now);
+        let start = self.next_start(limits, now);
+        let is_due = start.is_some_and(|start| start <= now);
+        let mut needs_gatherer = false;
+        match self.lone_item() {
+            _ if !is_due => {}
+            Some((ticket, _)) if self.invited == Some(ticket) => {}
+            Some((ticket, entry)) => {
+                notify(entry, Notice::Alone);
+                self.invited = Some(ticket);
             }
-            overdue(&queued.entry);
+            None => {
+                let (since, seen) = (now, None);
+                (self.gatherer, needs_gatherer) = (Some(Gatherer { since, seen }), true);
+            }
         }
-        // A gatherer brings another event before long, so a lone call needs no timer. Others do: the
-        // task that spawned the gatherer may block its thread, and tokio then leaves it unpolled.
-        if self.gatherer.is_some() || self.is_runtime_gone {
-            return Plan {
-                needs_gatherer: false,
-                alarm: deadline.filter(|_| self.queue.len() > 1),
-            };
-        }
-
-        let slots = limits.max_concurrent_batches;
-        let has_slot = self.in_flight < slots.unwrap_or(DEFAULT_MAX_CONCURRENT_BATCHES);
-        let due = match self.orphans.is_empty() {
-            true => self.due_at(limits),
-            false => Some(now),
-        };
-        let start = due.filter(|_| has_slot);
-        let needs_gatherer = start.is_some_and(|start| start <= now);
-        if needs_gatherer {
-            let (since, seen) = (now, None);
-            self.gatherer = Some(Gatherer { since, seen });
-        }
-        let alarm = start.into_iter().chain(deadline).min();
+        // One item that is about to leave needs no timer. Several do: the task that spawned the
+        // gatherer may block its thread, and tokio then leaves the gatherer unpolled.
+        let is_leaving = is_due || self.gatherer.is_some();
+        let deadline = deadline.filter(|_| !is_leaving || self.queue.len() > 1);
+        let times = [start.filter(|_| !is_due), deadline, next_stuck];
         Plan {
             needs_gatherer,
-            alarm: alarm.filter(|_| !needs_gatherer),
+            alarm: (times.into_iter().flatten().min()).filter(|_| !self.is_runtime_gone),
+            stuck,
+        }
+    }
+
+    /// Tells each item once that its wait has run out. Gives the next time at which one's will.
+    fn report_overdue(
+        &mut self,
+        limits: &Limits,
+        now: Instant,
+        notify: &mut impl FnMut(&E, Notice),
+    ) -> Option<Instant> {
+        for (ticket, queued) in self.queue.starting_at(self.first_in_time) {
+            let deadline = queued.arrived + limits.max_wait;
+            if now < deadline && !self.is_runtime_gone {
+                self.first_in_time = ticket;
+                return Some(deadline);
+            }
+            notify(&queued.entry, Notice::Overdue);
+        }
+        self.first_in_time = self.queue.next_ticket();
+        None
+    }
+
+    /// When the next batch should start, or `None` if only another event can start one.
+    fn next_start(&self, limits: &Limits, now: Instant) -> Option<Instant> {
+        let slots = limits.max_concurrent_batches.unwrap_or(usize::MAX);
+        if self.gatherer.is_some() || self.is_runtime_gone || self.flights.len() >= slots {
+            return None;
+        }
+        match self.orphans.is_empty() {
+            true => self.due_at(limits),
+            false => Some(now),
         }
     }
 
@@ -245,8 +355,17 @@ impl<E, W: Clone> Machine<E, W> {
         let first = self.queue.first()?;
         Some(match self.is_full(limits) {
             true => first.arrived,
-            false => first.arrived + self.load.period(limits, self.in_flight),
+            false => first.arrived + self.load.period(limits, self.flights.moving()),
         })
+    }
+
+    /// The only item that there is to send, if it would rather run the body.
+    fn lone_item(&self) -> Option<(Ticket, &E)> {
+        if self.queue.len() > 1 || !self.orphans.is_empty() {
+            return None;
+        }
+        let (ticket, only) = self.queue.starting_at(Ticket::default()).next()?;
+        only.may_go_alone.then_some((ticket, &only.entry))
     }
 
     fn is_full(&self, limits: &Limits) -> bool {
@@ -254,9 +373,10 @@ impl<E, W: Clone> Machine<E, W> {
         gather::is_full(limits, self.queue.len(), weight)
     }
 
-    /// Whether it has no item, and expects to hear from no task.
+    /// Whether it has no item, and expects to hear from nobody.
     pub(super) fn is_idle(&self) -> bool {
         let will_send = self.gatherer.is_some() || !self.orphans.is_empty();
-        self.queue.is_empty() && self.in_flight == 0 && (self.is_runtime_gone || !will_send)
+        let is_owed = will_send || !self.rows.is_empty();
+        self.queue.is_empty() && self.flights.len() == 0 && (self.is_runtime_gone || !is_owed)
     }
 }

@@ -4,6 +4,8 @@ use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::hold::Hold;
+use super::machine::Notice;
 use super::writer::{Answer, Item, Writer};
 use crate::erased::Erased;
 use crate::rt::Mutex;
@@ -14,7 +16,8 @@ pub(super) enum Fate {
     Failed(Item, Arc<Erased>),
     /// Nobody can know whether it was written, for this reason.
     Unknown(Arc<str>),
-    Unwritten(Unwritten),
+    /// Boxed, because it is rare, and would make every call larger.
+    Unwritten(Box<Unwritten>),
 }
 
 /// An item that is certainly not written, on its way back to its caller for the body.
@@ -22,13 +25,15 @@ pub(super) struct Unwritten {
     pub(super) item: Item,
     /// Sends it as a batch of one, should its caller leave. `None` if that has been tried, or cannot be.
     pub(super) writer: Option<Arc<dyn Writer>>,
+    pub(super) hold: Hold,
 }
 
-pub(super) enum Mail {
-    Nothing,
-    /// `max_wait_ms` passed before the item's batch started. It may have started since.
-    Overdue,
-    Fate(Fate),
+/// Notices are sent outside the partition's lock, so the item's batch may have started since.
+#[derive(Default)]
+pub(super) struct Mail {
+    pub(super) is_overdue: bool,
+    pub(super) is_alone: bool,
+    pub(super) fate: Option<Fate>,
 }
 
 pub(super) struct Mailbox(Mutex<State>);
@@ -41,52 +46,48 @@ struct State {
 
 impl Mailbox {
     pub(super) fn new() -> Arc<Self> {
-        let (mail, waker) = (Some(Mail::Nothing), None);
+        let (mail, waker) = (Some(Mail::default()), None);
         Arc::new(Self(Mutex::new(State { mail, waker })))
     }
 
     /// Gives `fate` back if the caller has left.
     pub(super) fn deliver(&self, fate: Fate) -> Option<Fate> {
+        let mut fate = Some(fate);
+        self.add(|mail| mail.fate = fate.take());
+        fate
+    }
+
+    pub(super) fn notify(&self, notice: Notice) {
+        self.add(|mail| match notice {
+            Notice::Overdue => mail.is_overdue = true,
+            Notice::Alone => mail.is_alone = true,
+        });
+    }
+
+    fn add(&self, add: impl FnOnce(&mut Mail)) {
         let mut state = self.0.lock();
-        let Some(mail) = &mut state.mail else {
-            return Some(fate);
-        };
-        *mail = Mail::Fate(fate);
+        state.mail.as_mut().map(add);
         let waker = state.waker.take();
         drop(state);
         waker.into_iter().for_each(Waker::wake);
-        None
-    }
-
-    pub(super) fn mark_overdue(&self) {
-        let mut state = self.0.lock();
-        // This runs outside the partition's lock, so a whole batch may have overtaken it.
-        if let Some(mail @ Mail::Nothing) = &mut state.mail {
-            *mail = Mail::Overdue;
-            let waker = state.waker.take();
-            drop(state);
-            waker.into_iter().for_each(Waker::wake);
-        }
     }
 
     /// Takes the mail, and has `waker` woken when there is more.
     pub(super) fn collect(&self, waker: &Waker) -> Mail {
         let mut state = self.0.lock();
+        let mail = state.mail.as_mut().map(mem::take);
+        let mail = mail.expect("a caller that has left is not polled");
         // The usual ending, after which the call is not polled again.
-        let is_written = matches!(state.mail, Some(Mail::Fate(Fate::Written(_))));
+        let is_written = matches!(mail.fate, Some(Fate::Written(_)));
         let _old_waker = mem::replace(&mut state.waker, (!is_written).then(|| waker.clone()));
-        let mail = state.mail.replace(Mail::Nothing);
         drop(state);
-        mail.expect("a caller that has left is not polled")
+        mail
     }
 
     /// Refuses all further mail. Gives a fate that was delivered and not collected.
     pub(super) fn close(&self) -> Option<Fate> {
         let (mail, waker) = (None, None);
         let old = mem::replace(&mut *self.0.lock(), State { mail, waker });
-        match old.mail {
-            Some(Mail::Fate(fate)) => Some(fate),
-            _ => None,
-        }
+        old.mail?.fate
     }
 }

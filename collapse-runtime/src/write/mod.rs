@@ -9,12 +9,15 @@
 
 mod batch;
 mod call;
+mod flights;
+mod hold;
 mod machine;
 mod mailbox;
 #[cfg(all(test, collapse_loom))]
 mod model;
 mod partition;
 mod queue;
+mod rows;
 mod visit;
 mod visit_count;
 mod writer;

@@ -12,6 +12,7 @@ use std::time::Duration;
 use loom::future::block_on;
 
 use super::partition::Function;
+use super::rows::Row;
 use super::{Answer, Call, Item, Reply, Turn, Visit, Writer, Writing};
 use crate::Settings;
 use crate::erased::unerase;
@@ -35,7 +36,7 @@ struct Store {
 }
 
 impl Writer for Store {
-    fn write(&self, items: Vec<Item>) -> Writing<'_> {
+    fn write(self: Arc<Self>, items: Vec<Item>) -> Writing {
         let ids: Vec<u32> = items.iter().map(|item| *unerase(&**item)).collect();
         Box::pin(async move {
             if ids.contains(&BAD) {
@@ -55,10 +56,14 @@ impl Writer for Store {
 
 impl Store {
     fn call(&self, id: u32) -> Call {
+        self.call_for(id, None)
+    }
+
+    fn call_for(&self, id: u32, row: Option<Row>) -> Call {
         // Loom cannot see the map that a visit begins with, so the clock stands in for it.
         rt::now();
         let visit = Visit::begin(self.function, &[]).unwrap();
-        Call::join(visit, Box::new(id), 0, &|| Arc::new(self.clone()))
+        Call::join(visit, Box::new(id), 0, row, &|| Arc::new(self.clone()))
     }
 
     fn cause_an_event(&self) {
@@ -95,6 +100,9 @@ fn run_tasks() {
     while poll_tasks() {}
 }
 
+/// Under this, even a lone item goes as a batch.
+const ONE_AT_A_TIME: Settings = Settings::new().max_concurrent_batches(1);
+
 fn check(settings: Settings, model: fn(&Store)) {
     model::check(settings, move |function| {
         // Loom's statics are made by their first user, which must not be in a race.
@@ -107,7 +115,7 @@ fn check(settings: Settings, model: fn(&Store)) {
 #[test]
 fn a_time_out_against_the_start_writes_once() {
     static HAS_WON: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let call = store.call(1);
         advance(MAX_WAIT);
         // This event finds the item overdue, while its batch's task is about to run.
@@ -126,7 +134,7 @@ fn a_time_out_against_the_start_writes_once() {
 
 #[test]
 fn the_news_of_a_time_out_against_the_result() {
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let call = store.call(1);
         advance(MAX_WAIT);
         let runtime = spawn(run_tasks);
@@ -139,7 +147,7 @@ fn the_news_of_a_time_out_against_the_result() {
 
 #[test]
 fn leaving_against_the_start_spares_the_other_item() {
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let (leaving, staying) = (store.call(1), store.call(2));
         let leaving = spawn(|| drop(leaving));
         run_tasks();
@@ -152,7 +160,7 @@ fn leaving_against_the_start_spares_the_other_item() {
 
 #[test]
 fn joining_against_the_only_caller_leaving() {
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let leaving = store.call(1);
         let leaving = spawn(|| drop(leaving));
         let call = store.call(2);
@@ -164,7 +172,7 @@ fn joining_against_the_only_caller_leaving() {
 
 #[test]
 fn joining_against_the_start_and_the_end() {
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let first = store.finish_on_a_thread(store.call(1));
         let runtime = spawn(run_tasks);
         let second = store.call(2);
@@ -176,7 +184,7 @@ fn joining_against_the_start_and_the_end() {
 
 #[test]
 fn leaving_against_the_hand_back_neither_loses_nor_repeats_a_started_item() {
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let (leaving, bad) = (store.call(1), store.call(BAD));
         // The task gathers for one poll, and starts the batch in the next.
         poll_tasks();
@@ -191,10 +199,40 @@ fn leaving_against_the_hand_back_neither_loses_nor_repeats_a_started_item() {
 
 #[test]
 fn joining_against_a_shutdown_runs_the_body() {
-    check(Settings::new(), |store| {
+    check(ONE_AT_A_TIME, |store| {
         let ending = spawn(shut_down);
         assert_eq!(store.finish(store.call(1)), (1, By::Body));
         ending.join().unwrap();
         assert_eq!(store.rows(), [(1, By::Body)]);
+    });
+}
+
+#[test]
+fn going_alone_against_company_writes_each_item_once() {
+    check(Settings::new(), |store| {
+        let first = store.finish_on_a_thread(store.call(1));
+        let second = store.finish_on_a_thread(store.call(2));
+        run_tasks();
+        // The second may have found the first in flight, and be waiting out its period.
+        advance(MAX_WAIT / 4);
+        run_tasks();
+        let mut taken = [first, second].map(|caller| caller.join().unwrap());
+        let mut rows = store.rows();
+        taken.sort_by_key(|(id, _)| *id);
+        rows.sort_by_key(|(id, _)| *id);
+        assert_eq!(taken, *rows);
+    });
+}
+
+#[test]
+fn a_parked_item_against_the_release_of_its_row_is_written_once() {
+    check(ONE_AT_A_TIME, |store| {
+        let [first, parked] = [1, 2].map(|id| store.call_for(id, Some(Row(7))));
+        let parked = store.finish_on_a_thread(parked);
+        run_tasks();
+        let row = parked.join().unwrap();
+        assert_eq!(store.finish(first), (1, By::Batch));
+        let rows = store.rows();
+        assert!(rows.len() == 2 && rows.contains(&row), "{rows:?}");
     });
 }

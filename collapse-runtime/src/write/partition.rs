@@ -5,11 +5,12 @@
 use std::mem;
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::machine::{self, Gathered};
+use super::flights::{Flight, StuckBatches};
+use super::machine::{self, Gathered, Notice, Place, Terms};
 use super::mailbox::Mailbox;
-use super::queue::Ticket;
+use super::rows::Row;
 use super::visit_count::VisitCount;
 use super::writer::{Item, Writer};
 use crate::function::{self, PartitionKey};
@@ -25,8 +26,14 @@ pub(super) type Batch = machine::Batch<Entry, Arc<dyn Writer>>;
 /// An item, with the way back to its caller.
 pub(super) struct Entry {
     pub(super) item: Item,
-    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) caller: Caller,
     pub(super) caller_span: Option<ContainedSpan>,
+}
+
+/// What a batch keeps of an entry while the batch function has the item.
+pub(super) struct Caller {
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) row: Option<Row>,
 }
 
 /// Every call writes to the first two fields. This order puts them on the cache line of the `Arc`'s count.
@@ -69,7 +76,8 @@ impl function::Partition for Partition {
 /// What an event leaves to do outside the lock.
 #[must_use]
 pub(super) struct Chores {
-    overdue: Vec<Arc<Mailbox>>,
+    notices: Vec<(Arc<Mailbox>, Notice)>,
+    stuck: StuckBatches,
     needs_gatherer: bool,
     start_timer: Option<Instant>,
     idle_timer: Option<Timer>,
@@ -105,9 +113,9 @@ impl Partition {
     pub(super) fn join(
         &self,
         entry: Entry,
-        weight: usize,
+        terms: Terms,
         new_writer: &dyn Fn() -> Arc<dyn Writer>,
-    ) -> (Ticket, Chores) {
+    ) -> (Place, Chores) {
         // A join does not ask whether a timer has fired, so its time may be from before the lock.
         let (mut writer, now) = (None, rt::now());
         let mut state = self.state.lock();
@@ -116,10 +124,10 @@ impl Partition {
             writer = Some(new_writer());
             state = self.state.lock();
         }
-        let (ticket, old_writer) = state.machine.join(entry, weight, writer, now);
+        let (place, old_writer) = state.machine.join(entry, terms, writer, now);
         let chores = self.plan(&mut state, now);
         (
-            ticket,
+            place,
             Chores {
                 old_writer,
                 ..chores
@@ -127,13 +135,21 @@ impl Partition {
         )
     }
 
-    pub(super) fn is_queued(&self, ticket: Ticket) -> bool {
-        self.state.lock().machine.is_queued(ticket)
+    pub(super) fn has(&self, place: Place) -> bool {
+        self.state.lock().machine.has(place)
     }
 
-    pub(super) fn withdraw(self: &Arc<Self>, ticket: Ticket) -> Option<Entry> {
-        let (entry, _writer) = self.update(|state, _| state.machine.withdraw(ticket))?;
+    pub(super) fn withdraw(self: &Arc<Self>, place: Place) -> Option<Entry> {
+        let (entry, _writer) = self.update(|state, _| state.machine.withdraw(place))?;
         Some(entry)
+    }
+
+    pub(super) fn go_alone(self: &Arc<Self>, place: Place) -> Option<(Entry, Flight)> {
+        let (entry, flight, writer) =
+            self.update(|state, now| state.machine.go_alone(place, now))?;
+        // A panic in the user's `Drop` must not leave the flight with nobody to end it.
+        rt::unwind::discard(writer);
+        Some((entry, flight))
     }
 
     pub(super) fn send_alone(self: &Arc<Self>, orphan: Entry, writer: Arc<dyn Writer>) {
@@ -160,12 +176,16 @@ impl Partition {
         self.update(|state, now| state.machine.gather(&limits, now))
     }
 
-    /// Frees a batch's slot. Carry out the chores once its callers have been woken, so that those
-    /// with more to write can join the next batch.
-    pub(super) fn batch_ended(&self, took: Duration) -> Chores {
+    /// Gives back rows, and with a `flight` its slot. Do so before their callers are woken, and carry out
+    /// the chores after, so that those with more to write find their rows free and join the next batch.
+    pub(super) fn ended(&self, rows: &[Row], flight: Option<Flight>) -> Chores {
         let mut state = self.state.lock();
-        state.machine.batch_ended(took);
-        let mut chores = self.plan(&mut state, rt::now());
+        let now = rt::now();
+        state.machine.release(rows);
+        if let Some(flight) = flight {
+            state.machine.flight_ended(flight, now);
+        }
+        let mut chores = self.plan(&mut state, now);
         chores.depth_change += self.show_visits(&mut state);
         chores
     }
@@ -187,15 +207,19 @@ impl Partition {
     }
 
     fn plan(&self, state: &mut State, now: Instant) -> Chores {
-        let mut overdue = Vec::new();
-        let note = |entry: &Entry| overdue.push(Arc::clone(&entry.mailbox));
+        let (mut notices, mut has_overdue) = (Vec::new(), false);
+        let note = |entry: &Entry, notice| {
+            has_overdue |= matches!(notice, Notice::Overdue);
+            notices.push((Arc::clone(&entry.caller.mailbox), notice));
+        };
         let plan = state
             .machine
             .plan(&self.function.settings.limits(), now, note);
         let retires = state.machine.is_idle() && self.visits.retire();
-        let is_news = retires || !overdue.is_empty();
+        let is_news = retires || has_overdue;
         Chores {
-            overdue,
+            notices,
+            stuck: plan.stuck,
             needs_gatherer: plan.needs_gatherer,
             start_timer: plan.alarm.filter(|at| state.alarm.advance_to(*at)),
             idle_timer: plan.alarm.is_none().then(|| state.alarm.clear()).flatten(),
@@ -217,11 +241,16 @@ impl Partition {
         if chores.retires {
             self.function.partitions.remove(self);
         }
+        let telemetry = &self.function.telemetry;
         if chores.depth_change != 0 {
-            let telemetry = &self.function.telemetry;
             telemetry.move_queue_depth(chores.depth_change);
         }
-        chores.overdue.iter().for_each(|it| it.mark_overdue());
+        if chores.stuck != StuckBatches::default() {
+            telemetry.note_stuck_batches(chores.stuck.found, chores.stuck.ended, rt::now());
+        }
+        for (mailbox, notice) in chores.notices {
+            mailbox.notify(notice);
+        }
         if chores.needs_gatherer {
             (self.spawn_batch)(Arc::clone(self));
         }

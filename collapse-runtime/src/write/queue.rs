@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-/// A queue that never held more than this keeps its capacity.
-const SMALL: usize = 4096;
+/// A collection that never held more than this keeps its capacity.
+pub(super) const SMALL: usize = 4096;
 
 /// A value's place in the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,11 +38,20 @@ impl<T> Queue<T> {
         self.next_ticket
     }
 
-    pub(super) fn push(&mut self, value: T) -> Ticket {
+    pub(super) fn issue_ticket(&mut self) -> Ticket {
         let ticket = self.next_ticket;
-        self.places.push_back((ticket, Some(value)));
-        (self.len, self.next_ticket) = (self.len + 1, Ticket(ticket.0 + 1));
+        self.next_ticket = Ticket(ticket.0 + 1);
         ticket
+    }
+
+    /// Each ticket is good for one value, which goes ahead of those with later tickets.
+    pub(super) fn insert(&mut self, ticket: Ticket, value: T) {
+        let place = (ticket, Some(value));
+        match self.places.back() {
+            Some((last, _)) if *last > ticket => self.places.insert(self.index_of(ticket), place),
+            _ => self.places.push_back(place),
+        }
+        self.len += 1;
     }
 
     pub(super) fn first(&self) -> Option<&T> {
@@ -111,6 +120,24 @@ impl<T> Queue<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl<T> Queue<T> {
+        fn push(&mut self, value: T) -> Ticket {
+            let ticket = self.issue_ticket();
+            self.insert(ticket, value);
+            ticket
+        }
+    }
+
+    #[test]
+    fn a_value_with_an_old_ticket_goes_ahead_of_later_ones() {
+        let mut queue = Queue::new();
+        let tickets = [(); 4].map(|()| queue.issue_ticket());
+        for value in [3, 1, 0, 2] {
+            queue.insert(tickets[value], value);
+        }
+        assert_eq!(queue.take_while(|_| true, |value| value), [0, 1, 2, 3]);
+    }
 
     #[test]
     fn values_keep_their_order_and_tickets_as_others_leave() {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::batch;
+use super::hold::Hold;
+use super::machine::{Place, Terms};
 use super::partition::{Entry, Function, Partition};
-use super::queue::Ticket;
 use super::writer::{Item, Writer};
 use crate::erased::Part;
 use crate::observe::Counter;
@@ -22,7 +23,7 @@ use crate::rt::reentry::{FunctionId, Inside};
 pub struct Visit {
     pub(super) partition: Arc<Partition>,
     /// `Some` for as long as the item may be in the queue.
-    ticket: Option<Ticket>,
+    place: Option<Place>,
 }
 
 impl Visit {
@@ -37,38 +38,73 @@ impl Visit {
         let (partition, ()) = function.enter_partition(runtime, scope, new, |partition, _| {
             partition.visits.begin().then_some(())
         });
-        let ticket = None;
-        Some(Self { partition, ticket })
+        let place = None;
+        Some(Self { partition, place })
     }
 
+    /// Whether another item holds the entry's row, so that this one is parked.
     pub(super) fn join(
         &mut self,
         entry: Entry,
         weight: usize,
         new_writer: &dyn Fn() -> Arc<dyn Writer>,
-    ) {
-        let (ticket, chores) = self.partition.join(entry, weight, new_writer);
-        self.ticket = Some(ticket);
+    ) -> bool {
+        let terms = Terms {
+            weight,
+            row: entry.caller.row,
+            may_go_alone: lone_writes_run_the_body(self.partition.function),
+        };
+        let (place, chores) = self.partition.join(entry, terms, new_writer);
+        self.place = Some(place);
         self.partition.carry_out(chores);
+        place.was_parked
     }
 
     pub(super) fn is_queued(&self) -> bool {
-        self.ticket
-            .is_some_and(|ticket| self.partition.is_queued(ticket))
+        self.place.is_some_and(|place| self.partition.has(place))
     }
 
     /// `None` if the item's batch has started. One lock decides between this and that start.
     pub(super) fn withdraw(&mut self) -> Option<Item> {
-        let (partition, ticket) = (&self.partition, self.ticket.take()?);
-        let entry = partition.withdraw(ticket)?;
+        let (partition, place) = (&self.partition, self.place.take()?);
+        let entry = partition.withdraw(place)?;
         partition.function.telemetry.count(Counter::Calls, 1);
         Some(entry.item)
     }
 
-    /// The item's batch has started, so there is nothing left to withdraw.
-    pub(super) fn forget_ticket(&mut self) {
-        self.ticket = None;
+    /// `None` if the item has found company.
+    pub(super) fn go_alone(&mut self) -> Option<(Item, Hold)> {
+        let (entry, flight) = self.partition.go_alone(self.place?)?;
+        self.place = None;
+        let hold = Hold {
+            partition: Arc::clone(&self.partition),
+            row: entry.caller.row,
+            flight: Some(flight),
+        };
+        let function = self.partition.function;
+        function.telemetry.count(Counter::Calls, 1);
+        function.telemetry.count(Counter::UnbatchedCalls, 1);
+        function.note_sharing(1);
+        Some((entry.item, hold))
     }
+
+    /// The item's batch has started, so there is nothing left to withdraw.
+    pub(super) fn forget_place(&mut self) {
+        self.place = None;
+    }
+}
+
+/// A window asks for batches, a written limit must count every query, and a test that watches should
+/// exercise the batch function.
+fn lone_writes_run_the_body(function: &Function) -> bool {
+    #[cfg(feature = "testing")]
+    if crate::observe::watch::is_watched() {
+        return false;
+    }
+    let limits = function.settings.limits();
+    limits.window.is_none()
+        && limits.max_concurrent_batches.is_none()
+        && function.settings.max_concurrent_fallbacks().is_none()
 }
 
 impl Drop for Visit {

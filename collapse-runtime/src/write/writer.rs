@@ -12,11 +12,11 @@ pub(crate) type Item = Box<Erased>;
 /// What one call returns.
 pub(crate) type Answer = Box<dyn Any + Send>;
 
-pub(crate) type Writing<'a> = Pin<Box<dyn Future<Output = Reply> + Send + 'a>>;
+pub(crate) type Writing = Pin<Box<dyn Future<Output = Reply> + Send>>;
 
 /// The batch function, with its own copies of one caller's `self` and other arguments.
 pub(crate) trait Writer: Send + Sync {
-    fn write(&self, items: Vec<Item>) -> Writing<'_>;
+    fn write(self: Arc<Self>, items: Vec<Item>) -> Writing;
 }
 
 /// How one call of the batch function ended. Each `problem` is for the log.

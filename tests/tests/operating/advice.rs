@@ -284,7 +284,8 @@ async fn a_bad_start_and_a_short_outage_get_no_advice() {
 async fn an_argument_that_keeps_writes_apart_is_named() {
     #[write_collapser(batch = |ids| echo(ids), item = id)]
     async fn put(id: u32, trace: &str) -> u32 {
-        unreachable!("{id} {trace}")
+        assert_eq!(id.to_string(), trace);
+        echo(&[id]).await[0]
     }
 
     burst(300, async |id| put(id, &id.to_string()).await).await;
@@ -308,7 +309,7 @@ fn assert_bodies_are_blamed_on(reason: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn writes_that_keep_waiting_for_a_slot_are_told() {
-    #[write_collapser(batch = |ids| echo_after(ids, |_| 100), max_wait_ms = 10)]
+    #[write_collapser(batch = |ids| echo_after(ids, |_| 100), max_wait_ms = 10, max_concurrent_batches = 1)]
     async fn put(id: u32) -> u32 {
         id
     }
@@ -319,7 +320,7 @@ async fn writes_that_keep_waiting_for_a_slot_are_told() {
 
 #[tokio::test(start_paused = true)]
 async fn writes_behind_one_stalled_batch_get_no_advice() {
-    #[write_collapser(batch = |ids| echo_after(ids, |id| if id == 0 { 900 } else { 1 }), max_wait_ms = 10, name = "advice.stall")]
+    #[write_collapser(batch = |ids| echo_after(ids, |id| if id == 0 { 900 } else { 1 }), max_wait_ms = 10, max_concurrent_batches = 1, name = "advice.stall")]
     async fn put(id: u32) -> u32 {
         id
     }

@@ -217,3 +217,18 @@ async fn a_write_has_one_span_for_all_its_halves_and_logs_its_failure_once() {
     assert_eq!(queries.count(), 3);
     assert!(matches!(&causes("halved")[..], [only] if only.contains("taken")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stuck_write_is_logged_once_with_the_remedy() {
+    #[write_collapser(batch = async |_| tokio::time::sleep(ms(60_000)).await, name = "stuck write")]
+    async fn put(_id: u32) {}
+
+    install();
+    tokio::join!(put(1), put(2));
+    let [warning] = &warnings()[..] else {
+        panic!("{:?}", warnings())
+    };
+    assert_eq!(warning.fields["name"], "stuck write");
+    let message = &warning.fields["message"];
+    assert!(message.starts_with("batch stuck") && message.contains("lock_timeout"));
+}

@@ -51,8 +51,11 @@ async fn nothing_is_sent_again_after_an_error_that_split_if_does_not_vouch_for()
 
     let broken = [Err(Error::Broken), Err(Error::Broken)];
     assert_eq!(answers(table.clients([1, 2], insert)).await, broken);
-    assert_eq!(answers(table.clients([3], insert)).await, [Ok(30)]);
-    assert_eq!(table.rows(), [1, 2, 3]);
+    assert_eq!(
+        answers(table.clients([3, 4], insert)).await,
+        [Ok(30), Ok(40)]
+    );
+    assert_eq!(table.rows(), [1, 2, 3, 4]);
     assert!(table.bodies.take().is_empty());
 }
 

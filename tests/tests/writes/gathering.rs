@@ -3,27 +3,11 @@
 use std::sync::Arc;
 
 use collapse_runtime::{Settings, write_collapser};
-use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
 
 use crate::table::*;
 
 inserting!(insert);
-
-#[test]
-fn a_call_to_an_idle_backend_starts_no_timer() {
-    // Here a timer would panic.
-    let runtime = Builder::new_current_thread().build().unwrap();
-    let table = Table::default();
-
-    for id in [1, 2] {
-        assert_eq!(
-            runtime.block_on(insert(table.clone(), Row(id))),
-            Ok(id * 10)
-        );
-    }
-    assert_eq!(table.batches.take(), [[1], [2]]);
-}
 
 /// The batches, if ids 1 to 6 arrive 3 ms apart and a batch takes 10 ms.
 async fn trickle<F>(insert: fn(Table, Row) -> F) -> Vec<Vec<u32>>
@@ -40,8 +24,23 @@ where
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_batch_runs_at_a_time_and_the_next_takes_all_that_came_meanwhile() {
-    assert_eq!(trickle(insert).await, [&[1][..], &[2, 3, 4], &[5, 6]]);
+async fn batches_run_side_by_side() {
+    let (table, start) = (Table::new(&[Succeed(100)]), Instant::now());
+    let mut clients = Vec::new();
+    for ids in [[1, 2], [3, 4], [5, 6]] {
+        clients.extend(table.clients(ids, insert));
+        sleep(ms(10)).await;
+    }
+
+    assert_eq!(table.batches.running(), 3);
+    answers(clients).await;
+    assert!(start.elapsed() < ms(130));
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_one_batch_at_a_time_the_next_takes_all_that_came_meanwhile() {
+    inserting!(serial, max_concurrent_batches = 1);
+    assert_eq!(trickle(serial).await, [&[1][..], &[2, 3, 4], &[5, 6]]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,7 +82,7 @@ async fn no_batch_outweighs_the_limit_and_a_heavier_item_goes_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn each_instance_has_its_own_batches_and_its_own_slot() {
-    #[write_collapser(batch = |rows| table.many(rows), context(table))]
+    #[write_collapser(batch = |rows| table.many(rows), context(table), max_concurrent_batches = 1)]
     async fn into(table: &Arc<Table>, row: Row) -> Answer {
         table.one(row).await
     }
@@ -122,13 +121,13 @@ async fn settings_resize_the_batches_and_switch_them_off() {
     let table = Table::default();
 
     Settings::new().max_batch_size(2).apply_to("tuned").unwrap();
-    answers(table.clients(1..=3, tuned)).await;
+    answers(table.clients(1..=4, tuned)).await;
     Settings::new().enabled(false).apply_to("tuned").unwrap();
     assert_eq!(
-        answers(table.clients([4, 5], tuned)).await,
-        [Ok(40), Ok(50)]
+        answers(table.clients([5, 6], tuned)).await,
+        [Ok(50), Ok(60)]
     );
 
-    assert_eq!(table.batches.take(), [&[1, 2][..], &[3]]);
-    assert_eq!(table.bodies.take(), [4, 5]);
+    assert_eq!(table.batches.take(), [[1, 2], [3, 4]]);
+    assert_eq!(table.bodies.take(), [5, 6]);
 }

@@ -13,6 +13,7 @@ async fn stats_count_batches_halves_and_bodies() {
         insert,
         split_if = Error::is_refusal,
         max_wait_ms = 100,
+        max_concurrent_batches = 1,
         name = "counted"
     );
     let table = Table::new(&[Succeed(200), Succeed(1)]);

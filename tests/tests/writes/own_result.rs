@@ -3,15 +3,34 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use collapse_runtime::write_collapser;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::table::*;
 
 inserting!(insert, split_if = Error::is_refusal, name = "rows.insert");
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_batch_is_halved_in_order_until_the_bad_item_runs_the_body() {
-    let table = Table::new(&[Succeed(1)]);
+async fn halves_run_side_by_side_and_one_that_hangs_holds_only_its_own_callers() {
+    let (table, start) = (
+        Table::new(&[Succeed(10), Hang, Succeed(10)]),
+        Instant::now(),
+    );
+    let mut clients = table.clients([1, 2, 3, 4, 5, 101, 7, 8], insert);
+
+    let expected = [Ok(50), Err(Error::Refused(101)), Ok(70), Ok(80)];
+    assert_eq!(answers(clients.split_off(4)).await, expected);
+    assert_eq!((start.elapsed(), table.batches.running()), (ms(30), 1));
+    assert_eq!(table.bodies.take(), [5, 101]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_a_written_limit_halves_go_in_order_until_the_bad_item_runs_the_body() {
+    inserting!(
+        insert,
+        split_if = Error::is_refusal,
+        max_concurrent_batches = 2
+    );
+    let (table, start) = (Table::new(&[Succeed(1)]), Instant::now());
     let ids = [1, 2, 3, 4, 5, 101, 7, 8];
 
     let expected = ids.map(|id| {
@@ -23,6 +42,7 @@ async fn a_refused_batch_is_halved_in_order_until_the_bad_item_runs_the_body() {
     });
     assert_eq!(answers(table.clients(ids, insert)).await, expected);
     let sent = [&ids[..], &[1, 2, 3, 4], &[5, 101, 7, 8], &[5, 101], &[7, 8]];
+    assert_eq!(start.elapsed(), ms(5));
     assert_eq!(table.batches.take(), sent);
     assert_eq!(table.bodies.take(), [5, 101]);
 }
@@ -40,7 +60,8 @@ async fn each_of_several_bad_items_gets_its_own_error() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_bad_item_that_went_alone_runs_the_body() {
+async fn a_bad_item_that_went_as_a_batch_of_one_runs_the_body() {
+    inserting!(insert, split_if = Error::is_refusal, window_ms = 0);
     let table = Table::default();
 
     assert_eq!(
@@ -209,5 +230,6 @@ async fn a_result_that_panics_when_nobody_takes_it_strands_no_one() {
 
     let (left, second) = tokio::join!(tokio::time::timeout(ms(5), one(1)), one(2));
     assert!(left.is_err());
-    assert_eq!((second.0, one(3).await.0), (2, 3));
+    let (third, _) = tokio::join!(one(3), one(4));
+    assert_eq!((second.0, third.0), (2, 3));
 }

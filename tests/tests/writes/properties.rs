@@ -60,18 +60,18 @@ fn act() -> impl Strategy<Value = Act> {
 fn limits() -> impl Strategy<Value = Settings> {
     let numbers = (
         1..12_usize,
-        1..3_usize,
-        1..4_usize,
-        prop::option::of(0..10_u64),
+        prop::option::weighted(0.4, 1..3_usize),
+        prop::option::weighted(0.4, 1..4_usize),
+        prop::option::weighted(0.3, 0..10_u64),
     );
     numbers.prop_map(|(size, batches, fallbacks, window_ms)| {
         let mut settings = Settings::new()
             .max_wait_ms(MAX_WAIT_MS)
             .max_batch_size(size);
         settings.window_ms = window_ms;
+        settings.max_concurrent_batches = batches;
+        settings.max_concurrent_fallbacks = fallbacks;
         settings
-            .max_concurrent_batches(batches)
-            .max_concurrent_fallbacks(fallbacks)
     })
 }
 

@@ -30,6 +30,7 @@ fn outside_tokio_the_body_runs() {
 
 #[tokio::test(start_paused = true)]
 async fn under_a_foreign_block_on_the_body_runs_once_the_runtime_is_found_blocked() {
+    inserting!(insert, window_ms = 0);
     let table = Table::default();
 
     assert_eq!(block_on(insert(table.clone(), Row(1))), Ok(10));
@@ -38,7 +39,29 @@ async fn under_a_foreign_block_on_the_body_runs_once_the_runtime_is_found_blocke
 }
 
 #[test]
+fn when_the_runtime_ends_the_callers_of_every_running_half_panic() {
+    let (runtime, table) = (paused(), Table::new(&[Succeed(1), Hang]));
+    let calls = runtime.block_on(async {
+        let join = |id| joined(insert(table.clone(), Row(id)));
+        let calls = futures::future::join_all([1, 2, 3, 101].map(join)).await;
+        sleep(ms(10)).await;
+        calls
+    });
+    drop(runtime);
+
+    for call in calls {
+        assert!(catch_unwind(AssertUnwindSafe(|| block_on(call))).is_err());
+    }
+    assert_eq!((table.rows(), table.bodies.take()), (vec![1, 2], vec![]));
+}
+
+#[test]
 fn when_the_runtime_ends_only_the_callers_whose_items_were_being_written_panic() {
+    inserting!(
+        insert,
+        split_if = Error::is_refusal,
+        max_concurrent_batches = 1
+    );
     let (runtime, table) = (paused(), Table::new(&[Succeed(1), Hang]));
     let mut calls = Vec::new();
     runtime.block_on(async {

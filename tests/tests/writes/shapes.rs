@@ -35,7 +35,7 @@ async fn several_arguments_make_a_tuple_and_borrowed_ones_are_stored_owned() {
         Vec<String>,
         &'static str,
     );
-    #[write_collapser(batch = "shown::<Stored>")]
+    #[write_collapser(batch = "shown::<Stored>", window_ms = 0)]
     async fn one(
         a: &str,
         b: Row,
@@ -68,7 +68,7 @@ async fn the_body_gets_its_arguments_back_as_they_were_written() {
 
 #[tokio::test(start_paused = true)]
 async fn arguments_outside_the_item_are_compared_and_passed_once_to_each_half() {
-    #[write_collapser(batch = "many", item = row, split_if = |error| *error == table.len())]
+    #[write_collapser(batch = "many", item = row, window_ms = 0, split_if = |error| *error == table.len())]
     async fn one(tenant: String, row: Row, table: &str) -> Result<String, usize> {
         Ok(format!("body {tenant} {row:?} {table}"))
     }
@@ -179,7 +179,7 @@ async fn methods_of_every_kind_share_batches() {
 
 #[tokio::test(start_paused = true)]
 async fn each_instantiation_of_a_generic_function_has_its_own_batches() {
-    #[write_collapser(batch = "shown::<T>")]
+    #[write_collapser(batch = "shown::<T>", window_ms = 0)]
     async fn one<T: std::fmt::Debug + Send + Sync + 'static>(item: T) -> String {
         format!("{item:?}")
     }

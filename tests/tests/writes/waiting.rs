@@ -5,8 +5,8 @@ use tokio::time::{Instant, sleep};
 use crate::table::*;
 
 #[tokio::test(start_paused = true)]
-async fn callers_behind_a_hung_batch_run_the_body_and_its_slot_never_lapses() {
-    inserting!(insert, max_wait_ms = 100);
+async fn callers_behind_a_hung_batch_run_the_body_since_a_written_slot_never_lapses() {
+    inserting!(insert, max_wait_ms = 100, max_concurrent_batches = 1);
     let table = Table::new(&[Hang]);
     let _stuck = table.clients([1], insert);
 
@@ -25,7 +25,7 @@ async fn callers_behind_a_hung_batch_run_the_body_and_its_slot_never_lapses() {
 
 #[tokio::test(start_paused = true)]
 async fn each_caller_has_a_deadline_of_its_own() {
-    inserting!(insert, max_wait_ms = 100);
+    inserting!(insert, max_wait_ms = 100, max_concurrent_batches = 1);
     let table = Table::new(&[Succeed(150), Succeed(1)]);
     let mut clients = table.clients([1], insert);
     for (pause, id) in [(10, 2), (60, 3)] {
@@ -42,7 +42,12 @@ async fn each_caller_has_a_deadline_of_its_own() {
 
 #[tokio::test(start_paused = true)]
 async fn overdue_callers_with_no_slot_for_the_body_still_leave_in_the_next_batch() {
-    inserting!(insert, max_wait_ms = 100, max_concurrent_fallbacks = 2);
+    inserting!(
+        insert,
+        max_wait_ms = 100,
+        max_concurrent_batches = 1,
+        max_concurrent_fallbacks = 2
+    );
     let table = Table::new(&[Succeed(150), Succeed(1)]);
     table.bodies.switch_to(Succeed(80));
     let mut clients = table.clients([1], insert);
@@ -74,7 +79,7 @@ async fn bodies_of_refused_items_keep_to_the_limit_too() {
 
 #[tokio::test(start_paused = true)]
 async fn steady_traffic_is_batched_again_as_soon_as_a_stall_ends() {
-    inserting!(insert);
+    inserting!(insert, max_concurrent_batches = 1);
     let table = Table::new(&[Succeed(2)]);
     let mut clients = Vec::new();
     for tick in 0..4000 {

@@ -49,12 +49,12 @@ struct Typed<Copies, T, R, E> {
 
 impl<Copies, T, R, E> Writer for Typed<Copies, T, R, E>
 where
-    Copies: Send + Sync,
+    Copies: Send + Sync + 'static,
     T: Send + Sync + 'static,
     R: Send + 'static,
     E: Send + Sync + 'static,
 {
-    fn write(&self, items: Vec<Item>) -> Writing<'_> {
+    fn write(self: Arc<Self>, items: Vec<Item>) -> Writing {
         Box::pin(async move {
             let items: Vec<T> = items.into_iter().map(unbox).collect();
             let outcome = (self.write)(&self.copies, &items, Shape(PhantomData)).await;

@@ -26,14 +26,23 @@ pub trait JoinWrites: Sized + Send + Sync + 'static {
         new_writer: impl Fn(WriterOf<Self, R>) -> FailingWith<E>,
     ) -> WaitForWrite<Self, R, E> {
         let new_writer = || new_writer(WriterOf(PhantomData)).0;
-        let call = Call::join(visit, Box::new(self), weight, &new_writer);
-        WaitForWrite(call, PhantomData)
+        let call = Call::join(visit, Box::new(self), weight, None, &new_writer);
+        WaitForWrite(call, ClearsCache, PhantomData)
     }
 }
 
 impl<T: Send + Sync + 'static> JoinWrites for T {}
 
-pub struct WaitForWrite<T, R, E>(Call, PhantomData<fn(T, R) -> E>);
+pub struct WaitForWrite<T, R, E>(Call, ClearsCache, PhantomData<fn(T, R) -> E>);
+
+/// Lets a request read what it wrote. A call that fails, panics or is dropped may have written too.
+struct ClearsCache;
+
+impl Drop for ClearsCache {
+    fn drop(&mut self) {
+        crate::request::clear_cache();
+    }
+}
 
 pub enum WriteStep<T, R, E> {
     Answer(R),
@@ -65,8 +74,8 @@ impl WriteBody {
     pub fn around<F: Future>(self, body: F) -> WritingAlone<F> {
         #[cfg(feature = "testing")]
         crate::observe::watch::note_body();
-        let run = self.0;
-        WritingAlone { body, run }
+        let (run, _at_end) = (self.0, ClearsCache);
+        WritingAlone { body, run, _at_end }
     }
 }
 
@@ -76,6 +85,7 @@ pin_project! {
         #[pin]
         body: F,
         run: BodyRun,
+        _at_end: ClearsCache,
     }
 }
 
