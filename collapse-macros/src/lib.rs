@@ -5,6 +5,7 @@
 
 mod expand;
 mod parse;
+mod search;
 mod validate;
 
 use proc_macro::TokenStream;

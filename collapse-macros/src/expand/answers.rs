@@ -91,7 +91,7 @@ impl Plan<'_> {
 
 /// A block that lends `then` what `callback` gives for `argument`. That is borrowed where it
 /// stands, so `|row| row.name` needs no clone.
-fn with_result(
+pub(super) fn with_result(
     callback: &Callback,
     argument: &TokenStream,
     then: impl Fn(Span, TokenStream) -> TokenStream,

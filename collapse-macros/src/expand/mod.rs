@@ -23,10 +23,12 @@
 mod answers;
 mod batch;
 mod body;
+mod condition;
 mod owned;
 mod patterns;
 mod scope;
 mod steps;
+mod task_locals;
 mod write;
 
 use proc_macro2::{Span, TokenStream, TokenTree};

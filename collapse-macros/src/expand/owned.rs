@@ -16,7 +16,7 @@ use syn::spanned::Spanned;
 use syn::{Index, Receiver, ReceiverKind};
 
 use super::{code, unlinted};
-use crate::parse::{Attribute, Parameter, Passing, borrows};
+use crate::parse::{Attribute, Parameter, Passing, Same, borrows};
 use crate::validate::Plan;
 
 impl Plan<'_> {
@@ -24,6 +24,7 @@ impl Plan<'_> {
     pub(super) fn owned_copies(&self) -> OwnedCopies {
         let mut copies = OwnedCopies {
             are_reused: self.options.attribute == Attribute::Write,
+            task_locals: self.same_task_locals().map(Same::carried).collect(),
             ..OwnedCopies::default()
         };
         if let Some((receiver, passing)) = self.receiver.filter(|_| self.batch_uses_self()) {
@@ -43,6 +44,8 @@ pub(super) struct OwnedCopies {
     /// Runs in the task, and gives each name the type that it has in the signature.
     lend: TokenStream,
     names: Vec<Ident>,
+    /// Each runs in the caller, and gives its value of a task-local that the batch must see.
+    task_locals: Vec<TokenStream>,
     /// A write's copies serve each half of its batch, so nothing may be moved out of them.
     are_reused: bool,
 }
@@ -100,27 +103,39 @@ impl OwnedCopies {
     /// Statements that make the copies, and then a `future` that runs `statements` with them.
     pub(super) fn future(&self, at: Span, statements: TokenStream) -> TokenStream {
         let (Self { make, lend, .. }, statements) = (self, replace_self(statements));
-        code!(at=> #make let future = async move { #lend #statements };)
+        let task_locals = &self.task_locals;
+        code!(at=>
+            #make
+            let future = async move { #lend #statements };
+            #(let future = #task_locals.around(future);)*
+        )
     }
 
     /// Statements that make the copies, and give them to `writer` with the code that writes `items`.
     pub(super) fn writer(&self, at: Span, statements: TokenStream) -> TokenStream {
         let (
             Self {
-                make, lend, names, ..
+                make,
+                lend,
+                names,
+                task_locals,
+                ..
             },
             statements,
         ) = (self, replace_self(statements));
         let patterns = names.iter().map(unlinted);
         let positions = (0..names.len()).map(Index::from);
+        let carried = (names.len()..names.len() + task_locals.len()).map(Index::from);
         code!(at=>
             #make
-            writer.with((#(#names,)*), |copies, items, shape| {
-                ::std::boxed::Box::pin(async move {
+            writer.with((#(#names,)* #(#task_locals,)*), |copies, items, shape| {
+                let future = async move {
                     let (#(#patterns,)*) = (#(&copies.#positions,)*);
                     #lend
                     #statements
-                })
+                };
+                #(let future = copies.#carried.around(future);)*
+                ::std::boxed::Box::pin(future)
             })
         )
     }

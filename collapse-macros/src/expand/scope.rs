@@ -10,7 +10,7 @@ use crate::parse::{Passing, Scope};
 use crate::validate::{Plan, Role};
 
 impl Plan<'_> {
-    /// `&[&dyn Part]`: the scope, the compared arguments and `partition_by`.
+    /// `&[&dyn Part]`: the scope, the compared arguments, `partition_by` and the task-locals.
     pub(super) fn scope_parts(&self) -> TokenStream {
         let mut parts = match self.scope() {
             Scope::Instance => self.instances().map(identity).collect(),
@@ -35,6 +35,10 @@ impl Plan<'_> {
                 .iter()
                 .map(|option| evaluated(&option.value)),
         );
+        parts.extend(self.same_task_locals().map(|same| {
+            let value = same.compared();
+            compared(same.path.span(), &quote!(&#value))
+        }));
         quote!(&[#(#parts),*])
     }
 
@@ -61,6 +65,10 @@ impl Plan<'_> {
                 .iter()
                 .map(|_| quote!(PartitionBy)),
         );
+        parts.extend(self.same_task_locals().map(|same| {
+            let name = same.name();
+            quote!(TaskLocal(#name))
+        }));
         quote!(&[#(__collapse::ScopePart::#parts),*])
     }
 

@@ -2,7 +2,6 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
-use syn::spanned::Spanned;
 
 use super::{apply, code, runtime_item};
 use crate::parse::{OnMissing, Written};
@@ -23,14 +22,7 @@ impl Plan<'_> {
                 __collapse::Step::TimedOut => #on_timeout,
             }
         );
-        let Some(Written { value: when, .. }) = &self.options.when else {
-            return wait;
-        };
-        let bindings = self.bindings_for(&when.to_token_stream());
-        code!(when.span()=>
-            let is_collapsed = { #bindings let when: ::core::primitive::bool = #when; when };
-            if is_collapsed { #wait } else { shape.run_directly() }
-        )
+        self.if_collapsed(wait, code!(Span::call_site()=> shape.run_directly()))
     }
 
     /// Under `verify`, makes `waiter` send a sample of calls on to the body.

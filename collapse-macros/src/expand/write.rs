@@ -74,13 +74,14 @@ impl Plan<'_> {
     fn visit(&self) -> TokenStream {
         let (options, scope) = (self.constant_options(), self.scope_parts());
         let (clone_checks, bindings) = (self.clone_checks(), self.bindings_for(&scope));
-        code!(Span::call_site()=>
+        let visit = code!(Span::call_site()=>
             #clone_checks
             #bindings
             let function = __COLLAPSE_SITE.function(|| (), const { &#options });
             let visit = __collapse::Visit::begin(function, #scope);
             visit
-        )
+        );
+        self.if_collapsed(visit, quote!(::core::option::Option::None))
     }
 
     fn join_writes(&self) -> TokenStream {

@@ -24,6 +24,7 @@ const READ_OPTIONS: &[&str] = &[
     "context(pool)",
     "scope = global",
     "partition_by = tenant()",
+    "task_locals(same(TENANT), ignore(TRACE_ID))",
     "when = range.is_some()",
     "row_key = |row| row.id",
     "group_by = |row| row.owner",
@@ -53,6 +54,8 @@ const WRITE_OPTIONS: &[&str] = &[
     "context(pool)",
     "scope = global",
     "partition_by = tenant()",
+    "task_locals(same(TENANT), ignore(TRACE_ID))",
+    "when = !event.is_urgent",
     "split_if = |error| error.is_constraint()",
     "on_error = |error| MyError::new(error)",
     "name = \"events.insert\"",
@@ -129,7 +132,6 @@ fn in_place_of(option: &str) -> &'static str {
             "remove it, and have the batch function return one result for each item, in order"
         }
         "on_timeout" => "remove it, since a write's batch is never timed out once it has started",
-        "when" => "remove it, and send the other calls to a function without the attribute",
         "min_batch_size" => "remove it, since a lone write goes as a batch of one",
         "verify" => "remove it, since running the body too would write the item twice",
         _ => "remove it, since every item is written, and gets a result of its own",

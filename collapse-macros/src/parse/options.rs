@@ -5,8 +5,8 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Ident, Path, Result, Token};
 
-use super::Attribute;
 use super::values::{self, Batch, Callback, OnMissing, Scope};
+use super::{Attribute, Context, TaskLocals};
 
 /// An option's value, with the name that the user wrote, for errors to point at.
 pub(crate) struct Written<T> {
@@ -23,9 +23,10 @@ pub(crate) struct Options {
     pub(crate) weight: Option<Written<Expr>>,
     /// `key`, or a write's `item`.
     pub(crate) key: Option<Written<Vec<Ident>>>,
-    pub(crate) context: Option<Written<Vec<Ident>>>,
+    pub(crate) context: Option<Written<Vec<Context>>>,
     pub(crate) scope: Option<Written<Scope>>,
     pub(crate) partition_by: Option<Written<Expr>>,
+    pub(crate) task_locals: Option<Written<TaskLocals>>,
     pub(crate) when: Option<Written<Expr>>,
     pub(crate) row_key: Option<Written<Callback>>,
     pub(crate) group_by: Option<Written<Callback>>,
@@ -80,6 +81,7 @@ impl Options {
             "context" => self.context = Some(value.list()?),
             "scope" => self.scope = Some(value.assigned(values::scope)?),
             "partition_by" => self.partition_by = Some(value.assigned(values::evaluated)?),
+            "task_locals" => self.task_locals = Some(value.entries()?),
             "when" => self.when = Some(value.assigned(values::condition)?),
             "row_key" => self.row_key = Some(value.assigned(values::callback)?),
             "group_by" => self.group_by = Some(value.assigned(values::callback)?),
@@ -125,11 +127,11 @@ impl Value<'_> {
     }
 
     /// `name(a, b)`
-    fn list(self) -> Result<Written<Vec<Ident>>> {
+    fn list(self) -> Result<Written<Vec<Context>>> {
         let names = || {
             let list;
             syn::parenthesized!(list in self.input);
-            list.parse_terminated(Ident::parse, Token![,])
+            list.parse_terminated(Context::parse, Token![,])
         };
         match names() {
             Ok(names) if !names.is_empty() => Ok(Written {
@@ -138,6 +140,19 @@ impl Value<'_> {
             }),
             _ => Err(self.misuse(self.name.span(), "takes a list of argument names")),
         }
+    }
+
+    /// `name(entry(..), entry(..))`
+    fn entries(self) -> Result<Written<TaskLocals>> {
+        if !self.input.peek(syn::token::Paren) {
+            return Err(self.misuse(self.name.span(), "takes a list"));
+        }
+        let entries;
+        syn::parenthesized!(entries in self.input);
+        Ok(Written {
+            name: self.name,
+            value: entries.parse()?,
+        })
     }
 
     /// `name`

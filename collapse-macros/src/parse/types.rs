@@ -1,6 +1,6 @@
 //! What the spelling of a type shows. Everything else about it is left to the runtime's traits.
 
-use syn::{GenericArgument, Path, PathArguments, Type};
+use syn::{GenericArgument, Generics, Path, PathArguments, Type};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Passing {
@@ -88,4 +88,50 @@ pub(super) fn arguments(path: &Path) -> impl Iterator<Item = &GenericArgument> {
             _ => None,
         });
     bracketed.into_iter().flatten()
+}
+
+/// The parts of `ty` that each caller fills with a type of its choice: an `impl Trait`, a
+/// `dyn Trait`, or a path that starts with one of the function's type parameters.
+pub(crate) fn open_parts<'a>(ty: &'a mut Type, generics: &Generics) -> Vec<&'a mut Type> {
+    let is_open = match &*ty {
+        Type::ImplTrait(_) | Type::TraitObject(_) => true,
+        Type::Paren(paren) => matches!(*paren.elem, Type::ImplTrait(_)),
+        Type::Path(path) => {
+            let first = path.path.segments.first().map(|first| &first.ident);
+            generics.type_params().any(|it| Some(&it.ident) == first)
+        }
+        _ => false,
+    };
+    if is_open {
+        return vec![ty];
+    }
+    let inner: Vec<&mut Type> = match ty {
+        Type::Array(array) => vec![&mut array.elem],
+        Type::Group(group) => vec![&mut group.elem],
+        Type::Paren(paren) => vec![&mut paren.elem],
+        Type::Reference(reference) => vec![&mut reference.elem],
+        Type::Slice(slice) => vec![&mut slice.elem],
+        Type::Tuple(tuple) => tuple.elems.iter_mut().collect(),
+        Type::Path(outer) => {
+            let qualifier = outer.qself.iter_mut().map(|qself| &mut *qself.ty);
+            qualifier.chain(type_arguments(&mut outer.path)).collect()
+        }
+        _ => Vec::new(),
+    };
+    let inner = inner.into_iter();
+    inner
+        .flat_map(|inner| open_parts(inner, generics))
+        .collect()
+}
+
+fn type_arguments(path: &mut Path) -> impl Iterator<Item = &mut Type> {
+    let segments = path.segments.iter_mut();
+    let lists = segments.filter_map(|segment| match &mut segment.arguments {
+        PathArguments::AngleBracketed(bracketed) => Some(&mut bracketed.args),
+        _ => None,
+    });
+    lists.flatten().filter_map(|argument| match argument {
+        GenericArgument::Type(inner) => Some(inner),
+        _ => None,
+    })
 }

@@ -183,7 +183,7 @@ fn quotable_path(expr: &Expr) -> Option<ExprPath> {
     }
 }
 
-fn ident(expr: &Expr) -> Option<Ident> {
+pub(super) fn ident(expr: &Expr) -> Option<Ident> {
     match ungrouped(expr) {
         Expr::Path(path) => path.path.get_ident().cloned(),
         _ => None,

@@ -2,7 +2,9 @@
 //!
 //! Mistakes that need types are left to the runtime's traits, which carry their own messages.
 
+mod context;
 mod spawn;
+mod task_locals;
 
 use proc_macro2::Span;
 use quote::ToTokens;
@@ -56,11 +58,12 @@ impl<'a> Plan<'a> {
             .map(|receiver| (receiver, passing(receiver)));
         check_signature(function, receiver)?;
 
-        let context = find_all(function, options.context.as_ref())?;
+        let entries = options.context.iter().flat_map(|it| &it.value);
+        let context = find_all(function, entries.map(|entry| &entry.name))?;
         let is_context =
             |parameter: &Parameter| context.iter().any(|other| other.name == parameter.name);
         let keys = match &options.key {
-            Some(_) => find_all(function, options.key.as_ref())?,
+            Some(key) => find_all(function, &key.value)?,
             None => function
                 .parameters
                 .iter()
@@ -88,10 +91,17 @@ impl<'a> Plan<'a> {
             keys,
         };
         plan.check_request_cache()?;
-        if options.spawn.is_some() || attribute == Attribute::Write {
+        if plan.has_own_task() {
             plan.check_copies_are_owned()?;
         }
+        plan.check_context_types()?;
+        plan.check_task_locals()?;
         Ok(plan)
+    }
+
+    /// Whether the batch runs in a task of its own, and not in a caller's.
+    fn has_own_task(&self) -> bool {
+        self.options.spawn.is_some() || self.options.attribute == Attribute::Write
     }
 
     pub(crate) fn with_role(&self, wanted: Role) -> impl Iterator<Item = &'a Parameter> {
@@ -115,7 +125,8 @@ impl<'a> Plan<'a> {
             (Some(option), Scope::Instance) if has_instance => Err(Error::new_spanned(
                 &option.name,
                 "`request_cache` cannot tell instances apart by address, because an address can be \
-                 reused; add `scope = global` if any instance will do, or `scope = <expr>`",
+                 reused; add `scope = global` if any instance will do, or `scope = <expr>`. \
+                 Keep out a context that may be a transaction, with `context(db: Pool)` or `when`",
             )),
             _ => Ok(()),
         }
@@ -249,10 +260,10 @@ fn check_signature(function: &Function, receiver: Option<(&Receiver, Passing)>) 
 
 fn find_all<'a>(
     function: &'a Function,
-    option: Option<&Written<Vec<Ident>>>,
+    names: impl IntoIterator<Item = &'a Ident>,
 ) -> Result<Vec<&'a Parameter>> {
     let mut found: Vec<&Parameter> = Vec::new();
-    for name in option.iter().flat_map(|option| &option.value) {
+    for name in names {
         let Some(parameter) = function
             .parameters
             .iter()

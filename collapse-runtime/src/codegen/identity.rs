@@ -86,7 +86,8 @@ pub trait MaybeCloned {
     #[deprecated(
         note = "this type is `Clone`, and separate clones never share a batch. Add \
         `scope = global` if any instance will do, `scope = self.<field>` if those with an equal \
-        field will (such as a `collapse_runtime::Scope`), or `scope = instance` to keep them apart"
+        field will (such as a `collapse_runtime::Scope`), or `scope = instance` to keep them apart. \
+        Under the first two, keep out a context that may be a transaction, with `context(db: Pool)` or `when`"
     )]
     fn check_not_cloned(&self) {}
 }
@@ -103,6 +104,7 @@ impl<T: ?Sized> NotCloned for &Instance<'_, T> {}
     message = "a `{Self}` passed by value is a new object in every call, so no calls would share a batch",
     label = "this context has no lasting address",
     note = "add `scope = global` if any of them will do, or `scope = <expr>` if those with an equal value will",
+    note = "under either, keep out one that may be a transaction, with `context(db: Pool)` or `when`",
     note = "or take it by reference, or as an `Arc`"
 )]
 pub trait LastingAddress {

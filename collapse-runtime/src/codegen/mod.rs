@@ -21,6 +21,7 @@ mod answers;
 mod arguments;
 mod arity;
 mod body;
+mod context_type;
 mod decoy;
 mod depth;
 mod fetch;
@@ -37,6 +38,7 @@ mod step;
 mod strays;
 mod table;
 mod tally;
+mod task_locals;
 mod verify;
 mod wait;
 mod write;
@@ -46,6 +48,7 @@ pub use self::arguments::{
     SharedArgument,
 };
 pub use self::arity::{TakesArguments, TakesItems};
+pub use self::context_type::ContextType;
 pub use self::decoy::{Decoy, Unmet};
 pub use self::depth::marked;
 pub use self::fetch::SendableFetch;
@@ -64,6 +67,7 @@ pub use self::shape::{
 };
 pub use self::site::Site;
 pub use self::step::Step;
+pub use self::task_locals::{CarriedValue, SameValue};
 pub use self::verify::VerifiedValue;
 pub use self::wait::CurrentWaker;
 pub use self::write::*;

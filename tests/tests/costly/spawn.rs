@@ -127,18 +127,6 @@ async fn an_error_a_panic_or_a_time_out_falls_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_batch_sees_no_task_local() {
-    tokio::task_local!(static TENANT: u8);
-
-    #[request_collapser(batch = async |_| vec![TENANT.try_get().is_ok()], positional, spawn)]
-    async fn sees_tenant(id: u32) -> bool {
-        unreachable!("{id} is in the batch")
-    }
-
-    assert!(!TENANT.scope(7, sees_tenant(1)).await);
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_batch_that_calls_the_function_runs_its_body() {
     #[request_collapser(batch = "many", positional, spawn)]
     async fn one(id: u32) -> String {

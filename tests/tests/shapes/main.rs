@@ -17,4 +17,5 @@ mod signatures;
 mod spawned;
 mod spelling;
 mod support;
+mod transactions;
 mod when;

@@ -281,21 +281,6 @@ async fn every_other_argument_must_be_equal() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn partition_by_keeps_a_task_local_with_its_callers() {
-    tokio::task_local!(static TENANT: u64);
-
-    #[request_collapser(batch = async |ids| answer_all(TENANT.get(), &ids), partition_by = TENANT.get())]
-    async fn one(_id: u64) -> Answer {
-        BODY
-    }
-
-    let answers = spawn_each([(1, 7), (2, 7), (1, 8)], |(tenant, id)| {
-        TENANT.scope(tenant, one(id))
-    });
-    assert_eq!(answers.await, [(1, 2), (2, 1), (1, 2)]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn partition_by_may_read_the_key() {
     #[request_collapser(batch = async |ids| answer_all(ids[0] % 2, &ids), partition_by = id % 2)]
     async fn one(id: u64) -> Answer {

@@ -21,6 +21,8 @@ pub enum ScopePart {
     },
     /// `partition_by = <expr>`.
     PartitionBy,
+    /// `task_locals(same(..))`, for the task-local of this name.
+    TaskLocal(&'static str),
 }
 
 /// A scope that has a batch now.
@@ -80,19 +82,38 @@ impl ScopePart {
         match self {
             Self::Instance(name) => format!(
                 "Each has its own instance of `{name}`: write `scope = global` if any instance \
-                will do, or `scope = {name}.<field>` if those with an equal field will."
+                will do, or `scope = {name}.<field>` if those with an equal field will. {}",
+                transactions_must_not_share(name)
             ),
             Self::Scope => "They differ in the value of `scope`: give it one that they share, \
-                such as a `Scope` that is made once and cloned."
+                such as a `Scope` that is made once and cloned. Transactions must not share one."
                 .to_owned(),
             Self::Argument { name, option } => format!(
                 "They differ in the argument `{name}`: add it to `{option}`, or if any caller's \
-                value will do, list it in `context(..)` and write a `scope`."
+                value will do, list it in `context(..)` and write a `scope`. {}",
+                transactions_must_not_share(name)
             ),
             Self::PartitionBy => "They differ in the value of `partition_by`: give it one that \
-                more calls share, or remove it."
+                more calls share, or remove it if the batch does not depend on it."
                 .to_owned(),
+            Self::TaskLocal(name) => format!(
+                "They differ in the task-local `{name}`: if the batch depends on only a part of \
+                it, compare that part, as in `same({name}, |it| it.tenant)`."
+            ),
         }
+    }
+}
+
+/// Goes with all advice to widen a scope, which could show one caller another's uncommitted rows.
+fn transactions_must_not_share(name: &str) -> String {
+    match name {
+        "self" => {
+            "If it may hold a transaction, also write a `when` that is false for one.".to_owned()
+        }
+        _ => format!(
+            "If it may be a transaction, also name the one type that may share, as in \
+            `context({name}: Pool)`, or for an enum write a `when` that is false for one."
+        ),
     }
 }
 

@@ -1,0 +1,11 @@
+use collapse_runtime::request_collapser;
+
+trait Connection {}
+
+#[request_collapser(batch = async |ids| ids, positional, context(db: Pool), scope = global)]
+async fn load(db: &dyn Connection, id: u64) -> u64 {
+    let _ = db;
+    id
+}
+
+fn main() {}
