@@ -3,15 +3,16 @@
 //! A call there would wait for ever: for a timer, or for another caller, that only this thread can
 //! run. From inside, a foreign executor looks like a `FuturesUnordered`, so it takes three steps:
 //!
-//! 1. A call that must wait, with a waker that is not a task's own, leaves that waker with its
-//!    thread's [`Absence`], which ends when the scheduler next has the thread. It nearly always does.
-//! 2. A watcher thread, which runs only while there are absences, wakes the calls of a long one.
-//! 3. The task may only be busy, so such a call wakes itself again and again. A busy task soon
-//!    returns to the scheduler, which ends the absence. A foreign executor never does.
+//! 1. A call that must wait, with a waker that is not a task's own, leaves that waker at its thread's
+//!    [`Post`] until the scheduler next has the thread. It nearly always does.
+//! 2. A watcher thread wakes the calls at a post that has gone quiet. A busy task keeps coming to
+//!    its post, and is left alone.
+//! 3. The task may only have been computing, so one of its calls wakes itself again and again. Such
+//!    a task soon returns to the scheduler. A foreign executor never does.
 
-use std::cell::RefCell;
 use std::mem;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::task::{Wake, Waker};
 use std::thread;
 use std::time::Duration;
@@ -20,177 +21,216 @@ use super::lock::Mutex;
 use super::scheduler::{defer, is_task_waker};
 use super::unwind;
 
-/// An absence is long once the watcher has seen it twice, this far apart on the real clock.
+/// The watcher visits each post this often, on the real clock.
 const ROUND: Duration = Duration::from_millis(50);
+
+/// A foreign executor may keep polling one call while another is stuck. So a post that never goes
+/// quiet is suspected after this many rounds, and again each time that their number doubles.
+const MOST_BUSY_ROUNDS: u32 = 32;
 
 /// Far more than the polls that tokio makes between two deliveries of deferred wakes (61 by default).
 const POLLS_OF_PROOF: u16 = 4096;
 
-/// Few enough to be polled within a round. Waking all the calls of a task that is only busy would
-/// keep it busy for long enough to have them all woken again.
-const WAKES_IN_A_ROUND: usize = 128;
-
 /// One call's part in this.
 #[derive(Default)]
 pub(crate) struct Lookout {
-    polls_in_long_absence: u16,
+    /// Above 0 while this call is the one that tests a suspicion.
+    polls_of_proof: u16,
 }
 
 impl Lookout {
     /// Call this before returning `Pending`. If it gives `false`, the wait is sure to end.
     #[inline]
     pub(crate) fn finds_runtime_blocked(&mut self, waker: &Waker) -> bool {
-        !is_task_waker(waker) && self.look(waker)
+        !is_task_waker(waker) && POST.try_with(|post| self.look(post, waker)) == Ok(true)
     }
 
-    fn look(&mut self, waker: &Waker) -> bool {
-        let long = Absence::of_this_thread().filter(|absence| !absence.keep_unless_long(waker));
-        let Some(absence) = long else {
-            self.polls_in_long_absence = 0;
+    fn look(&mut self, post: &Arc<Post>, waker: &Waker) -> bool {
+        if !post.is_scheduler_absent.load(Relaxed) && !Absence::begin(post) {
             return false;
-        };
-        self.polls_in_long_absence += 1;
-        let is_blocked = self.polls_in_long_absence == POLLS_OF_PROOF;
-        match is_blocked {
-            true => absence.wake_latest(usize::MAX),
-            false => waker.wake_by_ref(),
         }
-        is_blocked
+        let mut waiting = post.waiting.lock();
+        match waiting.suspicion {
+            Suspicion::Raised => waiting.suspicion = Suspicion::Tested,
+            Suspicion::Tested if self.polls_of_proof > 0 => {}
+            Suspicion::Proved => {}
+            Suspicion::None | Suspicion::Tested => {
+                self.polls_of_proof = 0;
+                waiting.keep(waker);
+                return false;
+            }
+        }
+        self.polls_of_proof += 1;
+        if self.polls_of_proof < POLLS_OF_PROOF {
+            drop(waiting);
+            waker.wake_by_ref();
+            return false;
+        }
+        waiting.suspicion = Suspicion::Proved;
+        let others = mem::take(&mut waiting.calls);
+        drop(waiting);
+        wake_all(others);
+        true
     }
 }
 
-/// The scheduler's absence from one thread. The scheduler owns it, as a deferred waker, and so ends
-/// it by delivering that wake, or by shutting down.
+/// Where a thread shows its waiting calls to the watcher.
 #[derive(Default)]
-struct Absence(Mutex<Waiting>);
+struct Post {
+    /// Only the post's own thread changes it.
+    is_scheduler_absent: AtomicBool,
+    is_watched: AtomicBool,
+    waiting: Mutex<Waiting>,
+}
 
+thread_local! {
+    static POST: Arc<Post> = Arc::default();
+}
+
+/// What has happened since the scheduler last had the thread.
 #[derive(Default)]
 struct Waiting {
     calls: Vec<Waker>,
-    times_seen: u8,
-    /// The watcher may hold an absence for a moment after the scheduler has let go of it.
-    has_ended: bool,
+    /// How many of them were there in the watcher's last round.
+    calls_seen: usize,
+    rounds: u32,
+    suspicion: Suspicion,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Suspicion {
+    #[default]
+    None,
+    /// The next call to be polled tests it.
+    Raised,
+    /// If the call that tests it ends first, the post goes quiet again, and another call takes over.
+    Tested,
+    /// Calls need no watcher any more. Each still makes its own proof, which gives its batch the
+    /// chance to answer it.
+    Proved,
 }
 
 impl Waiting {
-    fn is_long(&self) -> bool {
-        self.times_seen >= 2
+    fn keep(&mut self, waker: &Waker) {
+        if !matches!(self.calls.last(), Some(last) if last.will_wake(waker)) {
+            self.calls.push(waker.clone());
+        }
+    }
+
+    /// The watcher's visit. Returns the calls to wake.
+    fn visit(&mut self) -> Vec<Waker> {
+        self.rounds = self.rounds.saturating_add(1);
+        let is_quiet = mem::replace(&mut self.calls_seen, self.calls.len()) == self.calls.len();
+        let is_overdue = self.rounds >= MOST_BUSY_ROUNDS && self.rounds.is_power_of_two();
+        if self.calls.is_empty() || !(is_quiet || is_overdue) {
+            return Vec::new();
+        }
+        (self.suspicion, self.calls_seen) = (Suspicion::Raised, 0);
+        mem::take(&mut self.calls)
+    }
+}
+
+fn wake_all(calls: Vec<Waker>) {
+    for call in calls {
+        // The waker is foreign, and a panic in it must not keep the rest waiting.
+        let _ = unwind::catch(|| call.wake());
+    }
+}
+
+/// The scheduler's absence from one thread. The scheduler owns it, as a deferred waker, and so drops
+/// it when it next has the thread, or shuts down.
+struct Absence(Arc<Post>);
+
+impl Absence {
+    /// `false` if no scheduler runs on this thread.
+    fn begin(post: &Arc<Post>) -> bool {
+        let absence = Arc::new(Self(Arc::clone(post)));
+        defer(&Waker::from(Arc::clone(&absence)));
+        let has_scheduler = Arc::strong_count(&absence) > 1;
+        if has_scheduler {
+            // Under the lock, or the watcher could let go of a post that is thought to be watched.
+            let waiting = post.waiting.lock();
+            post.is_scheduler_absent.store(true, Relaxed);
+            let was_watched = post.is_watched.swap(true, Relaxed);
+            drop(waiting);
+            if !was_watched {
+                watch(post);
+            }
+        }
+        has_scheduler
     }
 }
 
 impl Wake for Absence {
-    fn wake(self: Arc<Self>) {
-        self.0.lock().has_ended = true;
-    }
+    fn wake(self: Arc<Self>) {}
 }
 
-/// Where a thread shows its current absence to the watcher.
-type Post = Mutex<Weak<Absence>>;
-
-thread_local! {
-    static POST: RefCell<Option<Arc<Post>>> = const { RefCell::new(None) };
-}
-
-impl Absence {
-    /// `None` if no scheduler runs on this thread.
-    fn of_this_thread() -> Option<Arc<Self>> {
-        let post = POST.try_with(|post| post.borrow().clone()).ok()?;
-        let shown = post.as_ref().and_then(|post| post.lock().upgrade());
-        if let Some(absence) = shown.filter(|absence| !absence.0.lock().has_ended) {
-            return Some(absence);
-        }
-        let absence = Arc::new(Self::default());
-        defer(&Waker::from(Arc::clone(&absence)));
-        if Arc::strong_count(&absence) == 1 {
-            return None;
-        }
-        let post = post.unwrap_or_default();
-        *post.lock() = Arc::downgrade(&absence);
-        // The watcher lets go of a post that it finds empty.
-        if Arc::weak_count(&post) == 0 {
-            Watcher::watch(&post);
-        }
-        POST.set(Some(post));
-        Some(absence)
-    }
-
-    fn keep_unless_long(&self, waker: &Waker) -> bool {
-        let mut waiting = self.0.lock();
-        let is_kept = waiting.calls.last().is_some_and(|it| it.will_wake(waker));
-        if !is_kept && !waiting.is_long() {
-            waiting.calls.push(waker.clone());
-        }
-        !waiting.is_long()
-    }
-
-    fn note_seen(&self) {
-        let mut waiting = self.0.lock();
-        waiting.times_seen = waiting.times_seen.saturating_add(1);
-        let is_long = waiting.is_long();
-        drop(waiting);
-        if is_long {
-            self.wake_latest(WAKES_IN_A_ROUND);
-        }
-    }
-
-    /// The latest calls are those inside the foreign executor, if there is one.
-    fn wake_latest(&self, most: usize) {
-        let mut waiting = self.0.lock();
-        let first = waiting.calls.len().saturating_sub(most);
-        let calls = waiting.calls.split_off(first);
-        drop(waiting);
-        for call in calls {
-            // The waker is foreign, and a panic in it must not end the watch for the rest.
-            let _ = unwind::catch(|| call.wake());
+impl Drop for Absence {
+    fn drop(&mut self) {
+        if self.0.is_scheduler_absent.swap(false, Relaxed) {
+            // The wakers are dropped after the lock is let go, since they are foreign.
+            let _waiting = mem::take(&mut *self.0.waiting.lock());
         }
     }
 }
 
-#[derive(Default)]
-struct Watcher {
-    posts: Vec<Weak<Post>>,
-    is_running: bool,
+/// The watcher thread runs for as long as this is not empty.
+static WATCHED: LazyLock<Mutex<Vec<Arc<Post>>>> = LazyLock::new(Mutex::default);
+
+fn watch(post: &Arc<Post>) {
+    let mut watched = WATCHED.lock();
+    let watcher = || thread::Builder::new().name("collapse-watch".into());
+    if !watched.is_empty() || watcher().spawn(make_rounds).is_ok() {
+        watched.push(Arc::clone(post));
+    } else {
+        // So that the next absence tries again.
+        post.is_watched.store(false, Relaxed);
+    }
 }
 
-static WATCHER: LazyLock<Mutex<Watcher>> = LazyLock::new(Mutex::default);
-
-impl Watcher {
-    fn watch(post: &Arc<Post>) {
-        let mut watcher = WATCHER.lock();
-        if !watcher.is_running {
-            let thread = thread::Builder::new().name("collapse-watch".into());
-            watcher.is_running = thread.spawn(Self::run).is_ok();
-        }
-        // If no thread could be started, the post stays unwatched, and its next absence tries again.
-        if watcher.is_running {
-            watcher.posts.push(Arc::downgrade(post));
-        }
-    }
-
-    fn run() {
-        let mut is_running = true;
-        while is_running {
-            thread::sleep(ROUND);
-            let mut watcher = WATCHER.lock();
-            let mut absences = Vec::new();
-            for watched in mem::take(&mut watcher.posts) {
-                let Some(post) = watched.upgrade() else {
-                    continue;
-                };
-                // Let go under the post's lock, or its thread could fill it and think it watched.
-                let shown = post.lock();
-                match shown.upgrade() {
-                    Some(absence) => {
-                        absences.push(absence);
-                        watcher.posts.push(watched);
-                    }
-                    None => drop(watched),
-                }
+fn make_rounds() {
+    let mut is_needed = true;
+    while is_needed {
+        thread::sleep(ROUND);
+        let (mut watched, mut suspects) = (WATCHED.lock(), Vec::new());
+        watched.retain(|post| {
+            let mut waiting = post.waiting.lock();
+            let is_absent = post.is_scheduler_absent.load(Relaxed);
+            post.is_watched.store(is_absent, Relaxed);
+            if is_absent {
+                suspects.append(&mut waiting.visit());
             }
-            is_running = !watcher.posts.is_empty();
-            watcher.is_running = is_running;
-            drop(watcher);
-            absences.iter().for_each(|it| it.note_seen());
-        }
+            is_absent
+        });
+        is_needed = !watched.is_empty();
+        drop(watched);
+        wake_all(suspects);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rounds, of the first 100, in which calls are woken, if one comes before each `is_busy` round.
+    fn rounds_with_wakes(is_busy: impl Fn(u32) -> bool) -> Vec<u32> {
+        let mut waiting = Waiting::default();
+        let has_wakes = |round: &u32| {
+            if is_busy(*round) {
+                waiting.calls.push(Waker::noop().clone());
+            }
+            !waiting.visit().is_empty()
+        };
+        (1..=100).filter(has_wakes).collect()
+    }
+
+    #[test]
+    fn calls_are_woken_after_a_whole_round_in_which_none_came() {
+        assert_eq!(rounds_with_wakes(|round| round <= 10), [11]);
+    }
+
+    #[test]
+    fn a_post_that_never_goes_quiet_is_suspected_late_and_ever_more_rarely() {
+        assert_eq!(rounds_with_wakes(|_| true), [32, 64]);
     }
 }

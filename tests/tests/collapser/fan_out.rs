@@ -1,6 +1,9 @@
 //! One request that fans out, as a GraphQL query does: many calls in one task, each of which leads
 //! to another.
 
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -150,6 +153,31 @@ async fn a_task_that_computes_past_the_deadline_still_gets_the_batchs_answer() {
 
     assert_eq!(within_an_hour(calls).await, [Batch(600); 2]);
     assert_eq!((backend.batches().len(), backend.bodies().len()), (1, 0));
+}
+
+/// The calls are quiet for long enough that the watcher suspects a foreign `block_on`.
+#[tokio::test(start_paused = true)]
+async fn a_task_that_computes_while_its_calls_wait_does_not_have_them_all_spin() {
+    let (backend, polls) = (Backend::healthy(), [const { Cell::new(0) }; 100]);
+    let counted = async |(id, polls): (u32, &Cell<u32>)| {
+        let mut call = pin!(backend.call(get, id));
+        poll_fn(|cx| {
+            polls.set(polls.get() + 1);
+            call.as_mut().poll(cx)
+        })
+        .await
+    };
+    let mut calls = FuturesUnordered::from_iter((0..).zip(&polls).map(counted));
+    assert!(futures::poll!(calls.next()).is_pending());
+    std::thread::sleep(ms(300));
+    for _ in 0..1000 {
+        assert!(futures::poll!(calls.next()).is_pending());
+    }
+
+    let spinning = polls.iter().filter(|polls| polls.get() > 10).count();
+    assert!(spinning <= 5, "{polls:?}");
+    let answers: Vec<_> = within_an_hour(calls.collect()).await;
+    assert_eq!(answers, [Batch(10); 100]);
 }
 
 /// The consumer of a `buffered` stream stalls the calls in it, the runner among them.

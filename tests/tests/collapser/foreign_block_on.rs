@@ -3,6 +3,7 @@
 //!
 //! The clock is the real one, since the blocked thread may be the only one that runs tokio's timers.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::Barrier;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,7 +11,8 @@ use std::thread;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use futures::future::join_all;
+use futures::future::{join, join_all};
+use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::runtime::Builder;
 use tokio::task::yield_now;
 
@@ -95,6 +97,25 @@ fn a_batch_that_hangs_gives_way_to_the_body_with_no_timer_to_say_so() {
         let backend = Backend::new(&[Hang], &[]);
         assert!(matches!(block_on(backend.call(get, 1)), Body(_)));
         assert_eq!((backend.batches().len(), backend.bodies().len()), (1, 1));
+    });
+}
+
+#[test]
+fn a_stuck_call_returns_although_the_first_call_to_suspect_the_block_is_dropped() {
+    on_every_runtime(|| async {
+        let backends = [(); 2].map(|()| Backend::new(&[Hang], &[]));
+        let (mut call, mut polls) = (Box::pin(backends[0].call(get, 1)), 0);
+        let dropped_while_it_spins = poll_fn(move |cx| {
+            polls += 1;
+            match polls {
+                ..100 => call.as_mut().poll(cx).map(drop),
+                _ => ().into(),
+            }
+        });
+        // Each has a waker of its own, so that neither is polled for the other's sake.
+        let first = FuturesUnordered::from_iter([dropped_while_it_spins]).count();
+        let second = FuturesUnordered::from_iter([backends[1].call(get, 2)]).collect::<Vec<_>>();
+        assert!(matches!(block_on(join(first, second)).1[..], [Body(_)]));
     });
 }
 
