@@ -119,11 +119,12 @@ async fn run(accounts: &Accounts, rush: Rush, way: Way) -> anyhow::Result<(Check
     let sign_up = move |email: String| {
         let signups = Arc::clone(&shared);
         async move {
-            match way {
+            let account = match way {
                 Way::Plain => unless_taken(signups.plain(&email).await),
                 Way::Halving => unless_taken(signups.halving(&email).await),
                 Way::Skipping => signups.skipping(&email).await,
-            }
+            };
+            account.map(|account| account.map(|account| account.id))
         }
     };
     let checked = rush.run(accounts, sign_up).await?;

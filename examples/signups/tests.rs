@@ -5,6 +5,7 @@
 #[path = "../tests/cluster/mod.rs"]
 mod cluster;
 
+use collapse_examples::database::Database;
 use futures_util::future::join_all;
 use sqlx::{Connection, PgConnection, query_scalar, raw_sql};
 
@@ -21,7 +22,7 @@ async fn empty(accounts: &Accounts) -> Arc<Signups> {
 }
 
 async fn works_on(accounts: &Accounts) {
-    let emails = ["a", "b", "c", "d", "e", "taken", "g", "h"];
+    let emails = ["a", "b", "c", "d", "e", "taken", "x", "y"];
     let signups = empty(accounts).await;
     accounts.insert("taken").await.unwrap();
     let results = join_all(emails.map(|email| signups.halving(email))).await;
@@ -29,16 +30,20 @@ async fn works_on(accounts: &Accounts) {
     let expected = emails.map(|email| (email != "taken").then(|| table[email]));
     let results = results
         .into_iter()
-        .map(|result| unless_taken(result).unwrap());
+        .map(|result| unless_taken(result).unwrap().map(|account| account.id));
     assert_eq!(Vec::from_iter(results), expected);
     // The batch, its halves, the second one's halves, and the bodies of "e" and "taken".
     assert_eq!(signups.statements.load(Relaxed), 7);
 
     let signups = empty(accounts).await;
-    let results = join_all(["b", "a", "b"].map(|email| signups.skipping(email))).await;
+    accounts.insert("taken").await.unwrap();
+    let results = join_all(["b", "taken", "a"].map(|email| signups.skipping(email))).await;
     let table = accounts.ids_by_email().await.unwrap();
-    let results = Vec::from_iter(results.into_iter().map(Result::unwrap));
-    assert_eq!(results, [Some(table["b"]), Some(table["a"]), None]);
+    let ids = results.into_iter().map(|it| it.unwrap().map(|it| it.id));
+    assert_eq!(
+        Vec::from_iter(ids),
+        [Some(table["b"]), None, Some(table["a"])]
+    );
     assert_eq!(signups.statements.load(Relaxed), 1);
 
     let more_than_can_be_bound = Vec::from_iter((0..70_000).map(|n| n.to_string()));
@@ -64,6 +69,35 @@ async fn each_caller_gets_its_own_id_or_its_own_error_on_sqlite() {
         .unwrap();
     assert!(accounts.is_durable().await.unwrap());
     works_on(&accounts).await;
+}
+
+#[tokio::test]
+async fn halving_writes_no_row_twice_where_sqlite_would_keep_those_before_a_bad_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("test.db");
+    let accounts = Accounts::sqlite(&file).await.unwrap();
+    let Database::Sqlite(pool) = &accounts.0 else {
+        unreachable!()
+    };
+    for table in [
+        "CREATE TABLE accounts (id INTEGER PRIMARY KEY, email TEXT UNIQUE ON CONFLICT FAIL);
+         INSERT INTO accounts (email) VALUES ('d')",
+        "CREATE TABLE accounts (id INTEGER PRIMARY KEY, email TEXT);
+         INSERT INTO accounts (email) VALUES ('d');
+         CREATE TRIGGER no_d BEFORE INSERT ON accounts WHEN new.email = 'd'
+         BEGIN SELECT raise(FAIL, 'no d'); END",
+    ] {
+        let signups = empty(&accounts).await;
+        raw_sql("DROP TABLE accounts").execute(pool).await.unwrap();
+        raw_sql(table).execute(pool).await.unwrap();
+
+        let results = join_all(["a", "b", "c", "d"].map(|email| signups.halving(email))).await;
+        let are_ok = Vec::from_iter(results.iter().map(Result::is_ok));
+        assert_eq!(are_ok, [true, true, true, false]);
+        let emails = query_scalar::<_, String>("SELECT email FROM accounts ORDER BY email");
+        assert_eq!(emails.fetch_all(pool).await.unwrap(), ["a", "b", "c", "d"]);
+        assert_eq!(signups.statements.load(Relaxed), 5);
+    }
 }
 
 #[tokio::test]
@@ -99,13 +133,11 @@ async fn a_batch_whose_connection_is_ended_fails_its_callers_and_is_not_sent_aga
     let (a, b, ()) = tokio::join!(signups.halving("a"), signups.halving("b"), fault);
     admin.close().await.unwrap();
 
-    assert!(
-        [a, b]
-            .iter()
-            .all(|result| matches!(result, Err(sqlx::Error::Io(_))))
-    );
+    for error in [a.unwrap_err(), b.unwrap_err()] {
+        assert_eq!(error.as_database_error().unwrap().code().unwrap(), "57P01");
+    }
     assert_eq!(signups.statements.load(Relaxed), 1);
-    let id = signups.halving("c").await.unwrap();
+    let id = signups.halving("c").await.unwrap().id;
     assert_eq!(
         accounts.ids_by_email().await.unwrap(),
         [("c".to_owned(), id)].into()

@@ -22,7 +22,7 @@ pub struct Timings {
 }
 
 impl Timings {
-    pub(super) fn new(elapsed: Duration, mut latencies: Vec<Duration>) -> Self {
+    pub fn new(elapsed: Duration, mut latencies: Vec<Duration>) -> Self {
         latencies.sort_unstable();
         Self { elapsed, latencies }
     }

@@ -1,8 +1,9 @@
-//! Faults of a real PostgreSQL. Each test starts a cluster of its own with `scripts/postgres.sh`.
+//! Faults and writes on a real PostgreSQL. Each test starts a cluster of its own with `scripts/postgres.sh`.
 //!
 //!     cargo test --workspace --test postgres -- --ignored
 
 mod cluster;
+mod writes;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -17,6 +17,10 @@ struct Guarantees;
 struct Recipes;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/write-recipes.md")]
+struct WriteRecipes;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/performance.md")]
 struct Performance;
 
@@ -28,6 +32,24 @@ struct Readme;
 fn the_readme_shows_the_quickstart_example() {
     let quickstart = include_str!("../../examples/quickstart.rs");
     assert!(include_str!("../../README.md").contains(quickstart));
+}
+
+/// Their code needs PostgreSQL, so it is compiled and run in the examples' tests and not here.
+#[test]
+fn the_write_recipes_show_the_code_that_is_tested() {
+    let recipes = include_str!("../../docs/write-recipes.md");
+    let blocks: Vec<_> = recipes.split("```").skip(1).step_by(2).collect();
+    let files = [
+        include_str!("../../examples/tests/writes/insert.rs"),
+        include_str!("../../examples/tests/writes/upsert.rs"),
+        include_str!("../../examples/tests/writes/counter.rs"),
+    ];
+
+    assert_eq!(blocks.len(), files.len());
+    for (block, file) in blocks.into_iter().zip(files) {
+        let (_, code) = block.split_once('\n').unwrap();
+        assert!(file.ends_with(code), "the tests have no:\n{code}");
+    }
 }
 
 /// The recipe's code needs async-graphql, so it is compiled and run in the example and not here.

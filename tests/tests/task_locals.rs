@@ -78,7 +78,7 @@ async fn a_spawned_batch_sees_the_value() {
 
 #[tokio::test(start_paused = true)]
 async fn a_writes_batch_sees_the_value() {
-    #[write_collapser(batch = |ids| seen(ids.to_vec()), window_ms = 1, task_locals(same(TENANT), ignore(REQUEST)))]
+    #[write_collapser(batch = |ids| seen(ids.to_vec()), independent, positional, window_ms = 1, task_locals(same(TENANT), ignore(REQUEST)))]
     async fn save(id: u32) -> String {
         unreachable!("{id} is in a batch")
     }
@@ -90,7 +90,7 @@ async fn a_writes_batch_sees_the_value() {
 async fn each_half_of_a_write_sees_it_too() {
     static TRIED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-    #[write_collapser(batch = "save_all", window_ms = 1, split_if = |_| true, task_locals(same(TENANT), ignore(REQUEST)))]
+    #[write_collapser(batch = "save_all", independent, window_ms = 1, split_if = |_| true, task_locals(same(TENANT), ignore(REQUEST)))]
     async fn save(id: u32) -> Result<(), String> {
         unreachable!("{id} is in a batch")
     }
@@ -199,6 +199,8 @@ async fn a_partition_by_the_surroundings_needs_no_entries() {
 async fn when_keeps_the_writes_of_a_task_local_transaction_in_their_own_task() {
     #[write_collapser(
         batch = |ids| seen(ids.to_vec()),
+        independent,
+        positional,
         window_ms = 1,
         task_locals(ignore(TENANT, REQUEST)),
         when = TENANT.try_with(|_| ()).is_err() && id > 0,

@@ -176,7 +176,15 @@ fn owned(parameter: &Parameter) -> TokenStream {
 fn stored_by(check: &str, parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
     let check = runtime_item(check, name.span());
-    let stored = |borrowed| code!(name.span()=> #check::stored(#borrowed).0);
+    copied(
+        parameter,
+        |borrowed| code!(name.span()=> #check::stored(#borrowed).0),
+    )
+}
+
+/// A copy of the argument, which `stored` makes of a reference to it.
+fn copied(parameter: &Parameter, stored: impl Fn(TokenStream) -> TokenStream) -> TokenStream {
+    let name = &parameter.name;
     match parameter.passing() {
         Passing::OptionalReference => {
             let stored = stored(code!(name.span()=> key));

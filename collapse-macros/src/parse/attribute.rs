@@ -56,6 +56,11 @@ const WRITE_OPTIONS: &[&str] = &[
     "partition_by = tenant()",
     "task_locals(same(TENANT), ignore(TRACE_ID))",
     "when = !event.is_urgent",
+    "unique_by = event.id",
+    "independent",
+    "row_key = |row| row.id",
+    "positional",
+    "on_missing = || MyError::NotFound",
     "split_if = |error| error.is_constraint()",
     "on_error = |error| MyError::new(error)",
     "name = \"events.insert\"",
@@ -128,11 +133,15 @@ fn in_place_of(option: &str) -> &'static str {
         }
         "key" => "write `item = ..`",
         "spawn" => "remove it, since a write's batch always runs in a task of its own",
-        "row_key" | "group_by" | "positional" | "match_by" | "on_missing" => {
-            "remove it, and have the batch function return one result for each item, in order"
+        "unique_by" | "independent" => {
+            "remove it, since a read's equal keys merge, or use that attribute if this function writes"
+        }
+        "group_by" => "write `positional`, and have the batch function return a list for each item",
+        "match_by" => {
+            "put the spelling that the store compares into both `unique_by` and `row_key`"
         }
         "on_timeout" => "remove it, since a write's batch is never timed out once it has started",
-        "min_batch_size" => "remove it, since a lone write goes as a batch of one",
+        "min_batch_size" => "remove it, since a lone write runs the body already",
         "verify" => "remove it, since running the body too would write the item twice",
         _ => "remove it, since every item is written, and gets a result of its own",
     }

@@ -5,16 +5,21 @@
 mod context;
 mod spawn;
 mod task_locals;
+mod write;
 
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::{Error, Expr, Ident, Lit, Receiver, ReceiverKind, Result, Type};
 
+pub(crate) use self::write::unanswered_question;
 use crate::parse::{
     Attribute, Batch, Function, Options, Parameter, Passing, Scope, Written, idents, ungrouped,
 };
 
 const DEFAULT_MAX_WAIT_MS: u64 = 500;
+
+const SELF_AS_KEY: &str = "to batch by `self`, have this method call a function that takes it as an \
+    argument, such as `record: &Self`, and put the attribute on that";
 
 pub(crate) struct Plan<'a> {
     pub(crate) options: &'a Options,
@@ -50,6 +55,9 @@ impl<'a> Plan<'a> {
         check_numbers(&options.numbers)?;
         check_one_way_to_match_rows(options)?;
         check_match_by(options)?;
+        if attribute == Attribute::Write {
+            write::check_options(options)?;
+        }
         check_weight(options)?;
         let receiver = function
             .item
@@ -176,11 +184,12 @@ fn check_one_way_to_match_rows(options: &Options) -> Result<()> {
             .iter()
             .any(|way| *name == way)
     };
+    let key = options.attribute.key_or_item();
     let mut ways = options.names.iter().filter(is_way);
     match (ways.next(), ways.next()) {
         (Some(first), Some(second)) => Err(Error::new_spanned(
             second,
-            format!("`{first}` and `{second}` are two ways to match rows to keys; keep one"),
+            format!("`{first}` and `{second}` are two ways to match rows to {key}s; keep one"),
         )),
         _ => Ok(()),
     }
@@ -272,6 +281,12 @@ fn find_all<'a>(
             if function.removed.contains(name) {
                 continue;
             }
+            if name == "self" {
+                let message = format!(
+                    "`self` is shared by a batch's callers, so it cannot be listed here; {SELF_AS_KEY}"
+                );
+                return Err(Error::new_spanned(name, message));
+            }
             let names = function.parameters.iter().flat_map(Parameter::bindings);
             let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
             let has = if names.is_empty() {
@@ -311,10 +326,11 @@ fn check_keys(
             [] => format!("add an argument that says what to {wanted}"),
             _ => format!("every argument is in `context(..)`, so take the {key} out of that list"),
         };
-        let message = format!(
-            "`{}` has no {key} to batch by; {fix}",
-            function.item.sig.ident
-        );
+        let signature = &function.item.sig;
+        let mut message = format!("`{}` has no {key} to batch by; {fix}", signature.ident);
+        if signature.receiver().is_some() {
+            message += &format!("; or, {SELF_AS_KEY}");
+        }
         return Err(Error::new_spanned(&function.item.sig.ident, message));
     }
     let mut key_names = options.key.iter().flat_map(|key| &key.value);

@@ -62,8 +62,8 @@ pub use self::rows::{
     GroupOfRows, KeyOfRow, MapOfAnswers, Nullable, PositionalAnswers, RowOfAnswer,
 };
 pub use self::shape::{
-    CollapsedValue, ResultOnMissing, ResultOnTimeout, ResultOnWriteError, ReturnType,
-    ReturnsResult, never,
+    CollapsedValue, ResultOnMissing, ResultOnMissingRow, ResultOnTimeout, ResultOnWriteError,
+    ReturnType, ReturnsResult, never,
 };
 pub use self::site::Site;
 pub use self::step::Step;
@@ -86,5 +86,5 @@ pub mod probes {
     pub use super::rows::OwnedKeys as _;
     pub use super::shape::{IsOption as _, IsPlain as _, IsResult as _, IsResultOfOption as _};
     pub use super::wait::Join as _;
-    pub use super::write::{BareResults as _, JoinWrites as _};
+    pub use super::write::{BareResults as _, JoinWrites as _, LentAsDeclared as _};
 }

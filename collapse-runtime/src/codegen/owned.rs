@@ -56,7 +56,8 @@ owned_copies! {
     #[diagnostic::on_unimplemented(
         message = "the batch runs in a task of its own, but `{Self}` is not `Clone`",
         label = "that task needs its own copy of this",
-        note = "take `self: &Arc<Self>`, or make the type a `Clone` whose clones share their state"
+        note = "take `self: &Arc<Self>`, or make the type a `Clone` whose clones share their state",
+        note = "in a trait that is used as `dyn`, take `self: Arc<Self>`"
     )]
     OwnedReceiver;
 

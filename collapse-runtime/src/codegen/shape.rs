@@ -202,6 +202,9 @@ returns_result! {
     ResultOnTimeout:
         "`on_timeout` builds an error, but this function does not return a `Result`",
         "remove `on_timeout` to fall back to the body, or return a `Result`";
+    ResultOnMissingRow:
+        "`on_missing` builds an error, but this function does not return a `Result`",
+        "return a `Result`, or remove `on_missing` and return an `Option`";
     ResultOnWriteError:
         "`on_error` builds an error, but this function does not return a `Result`",
         "return a `Result`, since a caller must hear that its write has failed";

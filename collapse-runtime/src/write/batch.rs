@@ -59,6 +59,17 @@ fn gather(partition: &Arc<Partition>) -> impl Future<Output = Option<Batch>> {
     })
 }
 
+/// Batches and replicas that all lock their rows in one order cannot deadlock with each other.
+fn sort(
+    Batch {
+        entries, writer, ..
+    }: &mut Batch,
+) {
+    if entries[0].caller.row.is_some() {
+        entries.sort_unstable_by(|first, second| writer.compare(&first.item, &second.item));
+    }
+}
+
 /// Items that are certainly unwritten, and their callers: a whole batch, or a half of one.
 struct Unsent {
     items: Vec<Item>,
@@ -91,7 +102,8 @@ struct Run {
 type Post = Vec<(Caller, Fate)>;
 
 impl Run {
-    fn new(partition: Arc<Partition>, batch: Batch) -> Self {
+    fn new(partition: Arc<Partition>, mut batch: Batch) -> Self {
+        let sorted = unwind::catch(|| sort(&mut batch));
         let (span, size) = (BatchSpan::default(), batch.entries.len());
         let entries = batch.entries.into_iter().map(|entry| {
             if let Some(caller) = &entry.caller_span {
@@ -112,7 +124,14 @@ impl Run {
             has_failed: false,
             has_ended: false,
         };
-        run.send(Unsent { items, callers });
+        let whole = Unsent { items, callers };
+        match sorted {
+            Ok(()) => run.send(whole),
+            Err(message) => {
+                run.note_failure(&format!("panicked while sorting its items: {message}"));
+                run.end(run.for_the_body(whole));
+            }
+        }
         run
     }
 
@@ -188,6 +207,7 @@ impl Run {
                 let problem = format!("returned {results} results for {items} items");
                 self.give_up(callers, &problem)
             }
+            Ok(Reply::WrongRows { problem }) => self.give_up(callers, problem),
             Ok(Reply::Refused { items, problem }) => {
                 self.halve(Unsent { items, callers }, &problem)
             }

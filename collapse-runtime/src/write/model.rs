@@ -2,6 +2,7 @@
 //!
 //! A batch's task runs only when a model polls it, and time moves only when a model advances it.
 
+use std::cmp::Ordering;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -36,6 +37,10 @@ struct Store {
 }
 
 impl Writer for Store {
+    fn compare(&self, _: &Item, _: &Item) -> Ordering {
+        Ordering::Equal
+    }
+
     fn write(self: Arc<Self>, items: Vec<Item>) -> Writing {
         let ids: Vec<u32> = items.iter().map(|item| *unerase(&**item)).collect();
         Box::pin(async move {

@@ -1,11 +1,13 @@
 //! A call's dealings with its partition.
 
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
 use super::batch;
 use super::hold::Hold;
 use super::machine::{Place, Terms};
 use super::partition::{Entry, Function, Partition};
+use super::rows::Row;
 use super::writer::{Item, Writer};
 use crate::erased::Part;
 use crate::observe::Counter;
@@ -40,6 +42,11 @@ impl Visit {
         });
         let place = None;
         Some(Self { partition, place })
+    }
+
+    /// The row that a `unique_by` value stands for.
+    pub(crate) fn row_of(&self, value: &impl Hash) -> Row {
+        Row(self.partition.function.hasher.hash_one(value))
     }
 
     /// Whether another item holds the entry's row, so that this one is parked.

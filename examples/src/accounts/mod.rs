@@ -19,21 +19,27 @@ pub struct ForMany {
     pub postgres: &'static str,
 }
 
-/// Sorted on PostgreSQL, or two batches at once could each wait for an address that the other has.
+/// On PostgreSQL it gives up on a locked address, so that halving can free the batch's other callers.
 pub const INSERT_ALL: ForMany = ForMany {
-    sqlite: "INSERT INTO accounts (email) SELECT value FROM json_each($1) RETURNING email, id",
-    postgres: "INSERT INTO accounts (email) SELECT unnest($1::text[]) ORDER BY 1
-        RETURNING email, id",
+    sqlite: "INSERT INTO accounts (email) SELECT value FROM json_each($1) RETURNING id, email",
+    postgres: "WITH t AS (SELECT set_config('lock_timeout', '100ms', true))
+        INSERT INTO accounts (email) SELECT unnest($1::text[]) FROM t RETURNING id, email",
 };
 
-/// Sorted likewise, since another process may be running it too.
 pub const INSERT_FREE: ForMany = ForMany {
     // Without the `WHERE`, SQLite would take `ON` for the start of a join's condition.
     sqlite: "INSERT INTO accounts (email) SELECT value FROM json_each($1) WHERE true
-        ON CONFLICT (email) DO NOTHING RETURNING email, id",
-    postgres: "INSERT INTO accounts (email) SELECT unnest($1::text[]) ORDER BY 1
-        ON CONFLICT (email) DO NOTHING RETURNING email, id",
+        ON CONFLICT (email) DO NOTHING RETURNING id, email",
+    postgres: "WITH t AS (SELECT set_config('lock_timeout', '100ms', true))
+        INSERT INTO accounts (email) SELECT unnest($1::text[]) FROM t
+        ON CONFLICT (email) DO NOTHING RETURNING id, email",
 };
+
+#[derive(Debug)]
+pub struct Account {
+    pub id: i64,
+    pub email: String,
+}
 
 /// Clones share their pool.
 #[derive(Clone, Debug)]
@@ -79,50 +85,40 @@ impl Accounts {
         }
     }
 
-    /// One statement for one address. Gives its id.
-    pub async fn insert(&self, email: &str) -> sqlx::Result<i64> {
-        const SQL: &str = "INSERT INTO accounts (email) VALUES ($1) RETURNING id";
+    /// One statement for one address.
+    pub async fn insert(&self, email: &str) -> sqlx::Result<Account> {
+        const SQL: &str = "INSERT INTO accounts (email) VALUES ($1) RETURNING id, email";
         // Not `fetch_one`, which on SQLite returns at the first row, before the commit.
-        let ids = match &self.0 {
-            Database::Sqlite(pool) => query_scalar(SQL).bind(email).fetch_all(pool).await?,
-            Database::Postgres(pool) => query_scalar(SQL).bind(email).fetch_all(pool).await?,
+        let mut rows = match &self.0 {
+            Database::Sqlite(pool) => query_as(SQL).bind(email).fetch_all(pool).await?,
+            Database::Postgres(pool) => query_as(SQL).bind(email).fetch_all(pool).await?,
         };
-        ids.into_iter().next().ok_or(sqlx::Error::RowNotFound)
+        rows.pop().map(account).ok_or(sqlx::Error::RowNotFound)
     }
 
-    /// One statement, which writes every address or none. Gives their ids, in order.
-    pub async fn insert_all(&self, emails: &[String]) -> sqlx::Result<Vec<i64>> {
-        // A lone call makes a batch of one, for which the plain statement is quicker.
-        if let [email] = emails {
-            return Ok(vec![self.insert(email).await?]);
-        }
-        let ids = self.insert_many(&INSERT_ALL, emails).await?;
-        Option::from_iter(ids).ok_or(sqlx::Error::RowNotFound)
+    /// Writes every address or none. Gives their rows, in any order.
+    pub async fn insert_all(&self, emails: &[String]) -> sqlx::Result<Vec<Account>> {
+        self.insert_many(&INSERT_ALL, emails).await
     }
 
-    /// One statement, which skips the addresses that are taken. Those get `None`.
-    pub async fn insert_free(&self, emails: &[String]) -> sqlx::Result<Vec<Option<i64>>> {
+    /// The same, except that it skips the addresses that are taken, and gives no row for them.
+    pub async fn insert_free(&self, emails: &[String]) -> sqlx::Result<Vec<Account>> {
         self.insert_many(&INSERT_FREE, emails).await
     }
 
-    async fn insert_many(
-        &self,
-        sql: &ForMany,
-        emails: &[String],
-    ) -> sqlx::Result<Vec<Option<i64>>> {
-        let rows: Vec<(String, i64)> = match &self.0 {
+    async fn insert_many(&self, sql: &ForMany, emails: &[String]) -> sqlx::Result<Vec<Account>> {
+        let rows = match &self.0 {
             Database::Sqlite(pool) => {
-                query_as(sql.sqlite)
-                    .bind(json(emails)?)
-                    .fetch_all(pool)
-                    .await?
+                // Without a transaction, SQLite may keep the rows that came before a bad one.
+                let mut tx = pool.begin().await?;
+                let insert = query_as(sql.sqlite).bind(json(emails)?);
+                let rows = insert.fetch_all(&mut *tx).await?;
+                tx.commit().await?;
+                rows
             }
             Database::Postgres(pool) => query_as(sql.postgres).bind(emails).fetch_all(pool).await?,
         };
-        // Neither database promises an order for `RETURNING`, so each id is found by its address.
-        // It is removed, so that an address that is in the batch twice gets it once.
-        let mut ids = HashMap::<_, _>::from_iter(rows);
-        Ok(emails.iter().map(|email| ids.remove(email)).collect())
+        Ok(rows.into_iter().map(account).collect())
     }
 
     /// The whole table.
@@ -141,8 +137,12 @@ impl Accounts {
     }
 }
 
+fn account((id, email): (i64, String)) -> Account {
+    Account { id, email }
+}
+
 /// Turns the database's own error for a duplicate into `None`.
-pub fn unless_taken(inserted: sqlx::Result<i64>) -> sqlx::Result<Option<i64>> {
+pub fn unless_taken(inserted: sqlx::Result<Account>) -> sqlx::Result<Option<Account>> {
     match inserted {
         Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
         other => other.map(Some),

@@ -104,9 +104,14 @@ impl Database {
     }
 }
 
-/// Whether the database refused a statement for the values in a row, and so wrote none of it.
+/// Whether a batch wrote nothing, and a part of it might succeed. On SQLite it must be in a transaction.
+pub fn wrote_nothing(error: &sqlx::Error) -> bool {
+    collapse_sqlx::wrote_nothing(error) || sqlite::is_constraint(error)
+}
+
+/// Whether it wrote nothing because of the values in a row, so that no retry would help.
 pub fn is_bad_row(error: &sqlx::Error) -> bool {
-    sqlite::is_bad_row(error) || postgres::is_bad_row(error)
+    wrote_nothing(error) && !postgres::may_pass(error)
 }
 
 type Row = (i64, String, i64);

@@ -93,9 +93,9 @@ pub async fn insert_events(pool: &PgPool, rows: String) -> sqlx::Result<()> {
     inserted.map(drop)
 }
 
-/// A data exception, a broken constraint, or a trigger's `RAISE EXCEPTION`.
-pub fn is_bad_row(error: &sqlx::Error) -> bool {
-    sqlstate(error).is_some_and(|code| ["22", "23", "P0001"].iter().any(|it| code.starts_with(it)))
+/// A serialization failure, a deadlock, a missing privilege or a lock time-out.
+pub fn may_pass(error: &sqlx::Error) -> bool {
+    matches!(sqlstate(error), Some("40001" | "40P01" | "42501" | "55P03"))
 }
 
 fn sqlstate(error: &sqlx::Error) -> Option<&str> {

@@ -52,16 +52,16 @@ pub async fn open(file: &Path) -> sqlx::Result<SqlitePool> {
     Ok(pool)
 }
 
+/// In a transaction, because under `ON CONFLICT FAIL` or `RAISE(FAIL)` a statement that fails keeps
+/// the rows that came before the bad one.
 pub async fn insert_events(pool: &SqlitePool, rows: String) -> sqlx::Result<()> {
-    query(INSERT_EVENTS)
-        .bind(rows)
-        .execute(pool)
-        .await
-        .map(drop)
+    let mut tx = pool.begin().await?;
+    query(INSERT_EVENTS).bind(rows).execute(&mut *tx).await?;
+    tx.commit().await
 }
 
 /// A broken constraint, or a trigger's `RAISE`.
-pub fn is_bad_row(error: &sqlx::Error) -> bool {
+pub fn is_constraint(error: &sqlx::Error) -> bool {
     const SQLITE_CONSTRAINT: u32 = 19;
     // The low byte of an extended result code is its primary code.
     result_code(error).is_some_and(|code| code & 0xff == SQLITE_CONSTRAINT)

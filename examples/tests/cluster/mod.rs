@@ -38,9 +38,13 @@ fn output_of(mut command: Command) -> String {
 
 impl Cluster {
     pub fn start() -> Self {
-        Self {
-            url: output_of(postgres_sh(&["start"])),
-        }
+        Self::start_with(&[])
+    }
+
+    /// Each setting is `NAME=VALUE`.
+    pub fn start_with(settings: &[&str]) -> Self {
+        let url = output_of(postgres_sh(&[&["start"], settings].concat()));
+        Self { url }
     }
 
     pub async fn restart(&self) {

@@ -31,6 +31,8 @@ macro_rules! functions {
                 #[write_collapser(
                     batch = "put_many",
                     item = item,
+                    independent,
+                    positional,
                     split_if = Error::wrote_nothing,
                     name = $write_name
                 )]

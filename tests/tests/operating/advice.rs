@@ -282,7 +282,7 @@ async fn a_bad_start_and_a_short_outage_get_no_advice() {
 
 #[tokio::test(start_paused = true)]
 async fn an_argument_that_keeps_writes_apart_is_named() {
-    #[write_collapser(batch = |ids| echo(ids), item = id)]
+    #[write_collapser(batch = |ids| echo(ids), item = id, independent, positional)]
     async fn put(id: u32, trace: &str) -> u32 {
         assert_eq!(id.to_string(), trace);
         echo(&[id]).await[0]
@@ -309,7 +309,7 @@ fn assert_bodies_are_blamed_on(reason: &str) {
 
 #[tokio::test(start_paused = true)]
 async fn writes_that_keep_waiting_for_a_slot_are_told() {
-    #[write_collapser(batch = |ids| echo_after(ids, |_| 100), max_wait_ms = 10, max_concurrent_batches = 1)]
+    #[write_collapser(batch = |ids| echo_after(ids, |_| 100), max_wait_ms = 10, max_concurrent_batches = 1, independent, positional)]
     async fn put(id: u32) -> u32 {
         id
     }
@@ -320,7 +320,7 @@ async fn writes_that_keep_waiting_for_a_slot_are_told() {
 
 #[tokio::test(start_paused = true)]
 async fn writes_behind_one_stalled_batch_get_no_advice() {
-    #[write_collapser(batch = |ids| echo_after(ids, |id| if id == 0 { 900 } else { 1 }), max_wait_ms = 10, max_concurrent_batches = 1, name = "advice.stall")]
+    #[write_collapser(batch = |ids| echo_after(ids, |id| if id == 0 { 900 } else { 1 }), max_wait_ms = 10, max_concurrent_batches = 1, name = "advice.stall", independent, positional)]
     async fn put(id: u32) -> u32 {
         id
     }
@@ -332,7 +332,7 @@ async fn writes_behind_one_stalled_batch_get_no_advice() {
 
 #[tokio::test(start_paused = true)]
 async fn writes_that_are_mostly_halved_down_to_the_body_are_told() {
-    #[write_collapser(batch = async |_| Err::<Vec<u32>, ()>(()), split_if = |()| true)]
+    #[write_collapser(batch = async |_| Err::<Vec<u32>, ()>(()), split_if = |()| true, independent, positional)]
     async fn put(id: u32) -> Result<u32, ()> {
         Ok(id)
     }

@@ -182,7 +182,7 @@ async fn a_wrong_number_of_positional_values_is_logged() {
 
 #[tokio::test(start_paused = true)]
 async fn a_write_has_one_span_for_all_its_halves_and_logs_its_failure_once() {
-    #[write_collapser(batch = "put_all", split_if = |_| true, name = "halved")]
+    #[write_collapser(batch = "put_all", independent, split_if = |_| true, name = "halved")]
     async fn put(id: u32) -> Result<(), &'static str> {
         put_all(&[id]).await
     }
@@ -220,7 +220,7 @@ async fn a_write_has_one_span_for_all_its_halves_and_logs_its_failure_once() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stuck_write_is_logged_once_with_the_remedy() {
-    #[write_collapser(batch = async |_| tokio::time::sleep(ms(60_000)).await, name = "stuck write")]
+    #[write_collapser(batch = async |_| tokio::time::sleep(ms(60_000)).await, independent, name = "stuck write")]
     async fn put(_id: u32) {}
 
     install();

@@ -109,7 +109,7 @@ async fn under_async_trait_and_beside_when() {
 
 #[tokio::test(start_paused = true)]
 async fn a_write_in_a_transaction_runs_the_body() {
-    #[write_collapser(batch = |ids| many(db.name(), ids.to_vec()), context(db: Pool), scope = global, window_ms = 1)]
+    #[write_collapser(batch = |ids| many(db.name(), ids.to_vec()), independent, positional, context(db: Pool), scope = global, window_ms = 1)]
     async fn save(db: &(impl Connection + Clone + 'static), _id: u32) -> String {
         db.name().to_owned()
     }

@@ -33,7 +33,7 @@ fn it_needs_no_timer_and_no_task_from_the_first_call_on() {
 
 #[tokio::test(start_paused = true)]
 async fn its_caller_gets_the_real_error() {
-    #[write_collapser(batch = "many", on_error = |_| "a copy")]
+    #[write_collapser(batch = "many", independent, split_if = |()| false, on_error = |_| "a copy")]
     async fn one(_id: u32) -> Result<(), &'static str> {
         Err("the real one")
     }

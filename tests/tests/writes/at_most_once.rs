@@ -1,10 +1,11 @@
 //! A started batch is never cancelled, timed out or restarted.
 
+use collapse_runtime::write_collapser;
 use tokio::time::{Instant, sleep};
 
 use crate::table::*;
 
-inserting!(insert, split_if = Error::is_refusal);
+inserting!(insert);
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_batch_is_waited_for_however_long_it_takes() {
@@ -60,8 +61,11 @@ async fn nothing_is_sent_again_after_an_error_that_split_if_does_not_vouch_for()
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_split_if_no_error_halves_a_batch() {
-    inserting!(unsplit);
+async fn no_error_halves_a_batch_if_split_if_is_never_true() {
+    #[write_collapser(batch = |rows| table.many(rows), context(table), scope = global, independent, positional, split_if = |_| false)]
+    async fn unsplit(table: Table, row: Row) -> Answer {
+        table.one(row).await
+    }
     let table = Table::default();
 
     let refused = [Err(Error::Refused(101)), Err(Error::Refused(101))];

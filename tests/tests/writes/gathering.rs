@@ -70,7 +70,7 @@ async fn full_batches_wait_for_no_window() {
 
 #[tokio::test(start_paused = true)]
 async fn no_batch_outweighs_the_limit_and_a_heavier_item_goes_alone() {
-    #[write_collapser(batch = |rows| table.many(rows), context(table), scope = global, weight = row.0 as usize, max_batch_weight = 10)]
+    #[write_collapser(batch = |rows| table.many(rows), context(table), independent, positional, split_if = Error::is_refusal, scope = global, weight = row.0 as usize, max_batch_weight = 10)]
     async fn weighed(table: Table, row: Row) -> Answer {
         table.one(row).await
     }
@@ -82,7 +82,7 @@ async fn no_batch_outweighs_the_limit_and_a_heavier_item_goes_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn each_instance_has_its_own_batches_and_its_own_slot() {
-    #[write_collapser(batch = |rows| table.many(rows), context(table), max_concurrent_batches = 1)]
+    #[write_collapser(batch = |rows| table.many(rows), context(table), independent, positional, split_if = Error::is_refusal, max_concurrent_batches = 1)]
     async fn into(table: &Arc<Table>, row: Row) -> Answer {
         table.one(row).await
     }
@@ -103,7 +103,7 @@ async fn each_instance_has_its_own_batches_and_its_own_slot() {
 
 #[tokio::test(start_paused = true)]
 async fn partition_by_may_read_the_item() {
-    #[write_collapser(batch = |rows| table.many(rows), context(table), scope = global, partition_by = row.0 % 2)]
+    #[write_collapser(batch = |rows| table.many(rows), context(table), independent, positional, split_if = Error::is_refusal, scope = global, partition_by = row.0 % 2)]
     async fn by_parity(table: Table, row: Row) -> Answer {
         table.one(row).await
     }

@@ -11,7 +11,6 @@ use crate::table::*;
 async fn stats_count_batches_halves_and_bodies() {
     inserting!(
         insert,
-        split_if = Error::is_refusal,
         max_wait_ms = 100,
         max_concurrent_batches = 1,
         name = "counted"
@@ -42,7 +41,7 @@ async fn stats_count_batches_halves_and_bodies() {
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_sees_every_query() {
-    inserting!(insert, split_if = Error::is_refusal);
+    inserting!(insert);
     let (table, watch) = (Table::default(), testing::watch());
 
     answers(table.clients([1, 2, 3, 101], insert)).await;

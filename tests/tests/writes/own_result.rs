@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::table::*;
 
-inserting!(insert, split_if = Error::is_refusal, name = "rows.insert");
+inserting!(insert, name = "rows.insert");
 
 #[tokio::test(start_paused = true)]
 async fn halves_run_side_by_side_and_one_that_hangs_holds_only_its_own_callers() {
@@ -25,11 +25,7 @@ async fn halves_run_side_by_side_and_one_that_hangs_holds_only_its_own_callers()
 
 #[tokio::test(start_paused = true)]
 async fn under_a_written_limit_halves_go_in_order_until_the_bad_item_runs_the_body() {
-    inserting!(
-        insert,
-        split_if = Error::is_refusal,
-        max_concurrent_batches = 2
-    );
+    inserting!(insert, max_concurrent_batches = 2);
     let (table, start) = (Table::new(&[Succeed(1)]), Instant::now());
     let ids = [1, 2, 3, 4, 5, 101, 7, 8];
 
@@ -61,7 +57,7 @@ async fn each_of_several_bad_items_gets_its_own_error() {
 
 #[tokio::test(start_paused = true)]
 async fn a_bad_item_that_went_as_a_batch_of_one_runs_the_body() {
-    inserting!(insert, split_if = Error::is_refusal, window_ms = 0);
+    inserting!(insert, window_ms = 0);
     let table = Table::default();
 
     assert_eq!(
@@ -121,7 +117,7 @@ async fn so_does_one_whose_caller_leaves_after_it_was_handed_back() {
 
 #[tokio::test(start_paused = true)]
 async fn on_error_builds_each_error_from_the_batchs_and_the_callers_own_item() {
-    #[write_collapser(batch = "many", on_error = |error| format!("{} for {tag}: {error}", row.0))]
+    #[write_collapser(batch = "many", independent, split_if = |_| false, on_error = |error| format!("{} for {tag}: {error}", row.0))]
     async fn one(row: Row, tag: &str) -> Result<(), String> {
         panic!("the body ran for {row:?} and {tag}")
     }
@@ -139,7 +135,7 @@ async fn on_error_builds_each_error_from_the_batchs_and_the_callers_own_item() {
 #[tokio::test(start_paused = true)]
 async fn an_error_for_one_item_goes_to_its_caller_and_nothing_is_sent_again() {
     static BATCHES: AtomicUsize = AtomicUsize::new(0);
-    #[write_collapser(batch = "many", split_if = |_| true)]
+    #[write_collapser(batch = "many", independent, positional, split_if = |_| true)]
     async fn one(row: Row) -> Answer {
         panic!("the body ran for {row:?}")
     }
@@ -178,7 +174,7 @@ async fn the_callers_of_a_batch_that_panics_panic_and_say_why() {
 
 #[tokio::test(start_paused = true)]
 async fn so_do_those_of_a_batch_with_the_wrong_number_of_results() {
-    #[write_collapser(batch = async |rows| vec![7; rows[0].0 as usize], context(table), scope = global)]
+    #[write_collapser(batch = async |rows| vec![7; rows[0].0 as usize], independent, positional, context(table), scope = global)]
     async fn one(table: Table, row: Row) -> Answer {
         table.one(row).await
     }
@@ -198,7 +194,10 @@ async fn a_split_if_that_panics_vouches_for_nothing() {
     fn buggy(error: &Error) -> bool {
         panic!("{error:?}")
     }
-    inserting!(one, split_if = buggy);
+    #[write_collapser(batch = |rows| table.many(rows), context(table), scope = global, independent, positional, split_if = buggy)]
+    async fn one(table: Table, row: Row) -> Answer {
+        table.one(row).await
+    }
     let table = Table::default();
 
     for client in table.clients([1, 101], one) {
@@ -219,7 +218,7 @@ async fn a_result_that_panics_when_nobody_takes_it_strands_no_one() {
             assert_ne!(self.0, 1, "a bug in `Drop`");
         }
     }
-    #[write_collapser(batch = "many")]
+    #[write_collapser(batch = "many", independent, positional)]
     async fn one(id: u32) -> Receipt {
         panic!("the body ran for {id}")
     }

@@ -1,10 +1,13 @@
 //! Seeded random callers and faults, checked against the promises.
 
-use std::collections::HashSet;
-use std::panic::AssertUnwindSafe;
+use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 
-use collapse_runtime::{Settings, stats};
+use collapse_runtime::{Settings, stats, write_collapser};
 use futures::FutureExt;
+use futures::future::maybe_done;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -18,7 +21,39 @@ const MAX_WAIT_MS: u64 = 20;
 /// Longer than any scenario.
 const FOR_EVER: u64 = 100_000;
 
-inserting!(insert, split_if = Error::is_refusal, name = NAME);
+inserting!(insert, name = NAME);
+
+/// Ids with one remainder are for one row.
+const ROWS: u32 = 5;
+
+/// The rows that a batch function has now, and so no other may have.
+#[derive(Clone, Default)]
+struct Locks(Arc<Mutex<HashSet<u32>>>);
+
+#[write_collapser(
+    batch = |rows| add_all(&table, &locks, rows),
+    context(table, locks),
+    scope = global,
+    unique_by = row.0 % ROWS,
+    row_key = |answer| answer / 10 % ROWS,
+    split_if = Error::is_refusal,
+    name = NAME
+)]
+async fn add(table: Table, locks: Locks, row: Row) -> Answer {
+    drop(locks);
+    table.one(row).await
+}
+
+/// A broken promise panics, and `check` can explain no panic that the script did not ask for.
+async fn add_all(table: &Table, locks: &Locks, items: &[Row]) -> Result<Vec<u32>, Error> {
+    let rows = Vec::from_iter(items.iter().map(|item| item.0 % ROWS));
+    assert!(rows.is_sorted());
+    assert!(rows.iter().all(|row| locks.0.lock().unwrap().insert(*row)));
+    let answers = AssertUnwindSafe(table.many(items)).catch_unwind().await;
+    locks.0.lock().unwrap().retain(|row| !rows.contains(row));
+    let answers = answers.unwrap_or_else(|panic| resume_unwind(panic))?;
+    Ok(answers.into_iter().rev().collect())
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Caller {
@@ -88,14 +123,24 @@ fn bodies_for(table: &Table, id: u32) -> usize {
         .len()
 }
 
-async fn play(table: Table, id: u32, caller: Caller) -> Ending {
+/// With `locks`, the write is the one that has `unique_by`.
+async fn play(table: Table, locks: Option<Locks>, id: u32, caller: Caller) -> Ending {
     sleep(ms(caller.arrives)).await;
-    let mut call = joined(AssertUnwindSafe(insert(table.clone(), Row(id))).catch_unwind()).await;
+    let call = match locks {
+        Some(locks) => add(table.clone(), locks, Row(id)).boxed(),
+        None => insert(table.clone(), Row(id)).boxed(),
+    };
+    let mut call = pin!(maybe_done(AssertUnwindSafe(call).catch_unwind()));
+    _ = futures::poll!(&mut call);
     sleep(ms(caller.stalls)).await;
-    match timeout(ms(caller.patience), &mut call).await {
-        Ok(Ok(answer)) => Ending::Answered(answer),
-        Ok(Err(_)) => Ending::Panicked,
-        Err(_) => Ending::Left {
+    match timeout(ms(caller.patience), &mut call)
+        .await
+        .ok()
+        .and(call.take_output())
+    {
+        Some(Ok(answer)) => Ending::Answered(answer),
+        Some(Err(_)) => Ending::Panicked,
+        None => Ending::Left {
             was_sent: batches_with(&table, id).len() + bodies_for(&table, id) > 0,
         },
     }
@@ -128,7 +173,7 @@ fn check(table: &Table, id: u32, caller: Caller, ending: &Ending) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 1000,
+        cases: 2000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -140,16 +185,18 @@ proptest! {
         acts in vec(act(), 1..12),
         body_ms in 0..30_u64,
         limits in limits(),
+        is_unique: bool,
     ) {
         limits.clone().apply_to(NAME).unwrap();
         let table = Table::new(&acts);
+        let locks = is_unique.then(Locks::default);
         table.bodies.switch_to(Succeed(body_ms));
         let id_of = |(index, caller): (u32, &Caller)| if caller.is_bad { 101 + 2 * index } else { index };
         let ids: Vec<u32> = (0..).zip(&callers).map(id_of).collect();
 
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let endings = runtime.block_on(async {
-            let start = |(id, caller): (&u32, &Caller)| tokio::spawn(play(table.clone(), *id, *caller));
+            let start = |(id, caller): (&u32, &Caller)| tokio::spawn(play(table.clone(), locks.clone(), *id, *caller));
             let endings = futures::future::try_join_all(ids.iter().zip(&callers).map(start)).await;
             sleep(ms(FOR_EVER)).await;
             endings.unwrap()
@@ -160,6 +207,19 @@ proptest! {
         }
         let rows = table.rows();
         prop_assert_eq!(rows.len(), HashSet::<_>::from_iter(&rows).len());
+        // Apart from the items whose fate no caller knows, the store is the sum of the `Ok`s.
+        let sums = |ids: &mut dyn Iterator<Item = u32>| ids.fold(HashMap::new(), |mut sums, id| {
+            *sums.entry(id % ROWS).or_insert(0) += id + 1;
+            sums
+        });
+        let is_known = |id: &u32| ids.iter().zip(&endings).any(|(other, ending)| {
+            other == id && matches!(ending, Ending::Answered(Ok(_) | Err(Error::Refused(_))))
+        });
+        let mut acknowledged = endings.iter().filter_map(|ending| match ending {
+            Ending::Answered(Ok(answer)) => Some(answer / 10),
+            _ => None,
+        });
+        prop_assert_eq!(sums(&mut rows.iter().copied().filter(is_known)), sums(&mut acknowledged));
         let sizes = 1..=limits.max_batch_size.unwrap();
         prop_assert!(table.batches.take().iter().all(|ids| sizes.contains(&ids.len())));
         prop_assert_eq!(runtime.metrics().num_alive_tasks(), 0);

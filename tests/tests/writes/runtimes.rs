@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use crate::table::*;
 
-inserting!(insert, split_if = Error::is_refusal);
+inserting!(insert);
 
 fn paused() -> Runtime {
     let mut builder = Builder::new_current_thread();
@@ -57,11 +57,7 @@ fn when_the_runtime_ends_the_callers_of_every_running_half_panic() {
 
 #[test]
 fn when_the_runtime_ends_only_the_callers_whose_items_were_being_written_panic() {
-    inserting!(
-        insert,
-        split_if = Error::is_refusal,
-        max_concurrent_batches = 1
-    );
+    inserting!(insert, max_concurrent_batches = 1);
     let (runtime, table) = (paused(), Table::new(&[Succeed(1), Hang]));
     let mut calls = Vec::new();
     runtime.block_on(async {

@@ -35,7 +35,7 @@ async fn several_arguments_make_a_tuple_and_borrowed_ones_are_stored_owned() {
         Vec<String>,
         &'static str,
     );
-    #[write_collapser(batch = "shown::<Stored>", window_ms = 0)]
+    #[write_collapser(batch = "shown::<Stored>", window_ms = 0, independent, positional)]
     async fn one(
         a: &str,
         b: Row,
@@ -53,7 +53,7 @@ async fn several_arguments_make_a_tuple_and_borrowed_ones_are_stored_owned() {
 
 #[tokio::test(start_paused = true)]
 async fn the_body_gets_its_arguments_back_as_they_were_written() {
-    #[write_collapser(batch = |items| refused(items), split_if = |()| true)]
+    #[write_collapser(batch = |items| refused(items), split_if = |()| true, independent, positional)]
     async fn one(Row(id): Row, mut text: String, suffix: &str, _unused: Row) -> Result<String, ()> {
         text.push_str(suffix);
         Ok(format!("{id} {text}"))
@@ -68,7 +68,7 @@ async fn the_body_gets_its_arguments_back_as_they_were_written() {
 
 #[tokio::test(start_paused = true)]
 async fn arguments_outside_the_item_are_compared_and_passed_once_to_each_half() {
-    #[write_collapser(batch = "many", item = row, window_ms = 0, split_if = |error| *error == table.len())]
+    #[write_collapser(batch = "many", item = row, window_ms = 0, split_if = |error| *error == table.len(), independent, positional)]
     async fn one(tenant: String, row: Row, table: &str) -> Result<String, usize> {
         Ok(format!("body {tenant} {row:?} {table}"))
     }
@@ -96,15 +96,15 @@ async fn a_batch_may_return_nothing_where_there_is_no_value() {
         SIZES.lock().unwrap().push(rows.len());
         ready(()).await;
     }
-    #[write_collapser(batch = "note")]
+    #[write_collapser(batch = "note", independent)]
     async fn bare(row: Row) {
         panic!("the body ran for {row:?}");
     }
-    #[write_collapser(batch = "note")]
+    #[write_collapser(batch = "note", independent)]
     async fn bare_batch(row: Row) -> std::io::Result<()> {
         Err(std::io::Error::other(format!("{row:?}")))
     }
-    #[write_collapser(batch = async |rows| -> Result<(), u32> { note(rows).await; Ok(()) })]
+    #[write_collapser(batch = async |rows| -> Result<(), u32> { note(rows).await; Ok(()) }, independent, split_if = |_| false)]
     async fn fallible(row: Row) -> Result<(), u32> {
         Err(row.0)
     }
@@ -122,18 +122,18 @@ struct Store<T> {
 }
 
 impl<T: ToString + Clone + Send + Sync + 'static> Store<T> {
-    #[write_collapser(batch = "many", scope = self.scope)]
+    #[write_collapser(batch = "many", scope = self.scope, independent, positional)]
     #[instrument(skip(self))]
     async fn by_reference(&self, row: Row) -> String {
         format!("{row:?}")
     }
 
-    #[write_collapser(batch = "many")]
+    #[write_collapser(batch = "many", independent, positional)]
     async fn by_shared(self: &Arc<Self>, row: Row) -> String {
         format!("{row:?}")
     }
 
-    #[write_collapser(batch = |rows| self.many(rows))]
+    #[write_collapser(batch = |rows| self.many(rows), independent, positional)]
     async fn by_value(self: Arc<Self>, row: Row) -> String {
         format!("{row:?}")
     }
@@ -154,7 +154,7 @@ trait Sink {
 
 #[async_trait]
 impl Sink for Store<u8> {
-    #[write_collapser(batch = "many", scope = global)]
+    #[write_collapser(batch = "many", scope = global, independent, positional)]
     async fn put(&self, row: Row) -> String {
         format!("{row:?}")
     }
@@ -179,7 +179,7 @@ async fn methods_of_every_kind_share_batches() {
 
 #[tokio::test(start_paused = true)]
 async fn each_instantiation_of_a_generic_function_has_its_own_batches() {
-    #[write_collapser(batch = "shown::<T>", window_ms = 0)]
+    #[write_collapser(batch = "shown::<T>", window_ms = 0, independent, positional)]
     async fn one<T: std::fmt::Debug + Send + Sync + 'static>(item: T) -> String {
         format!("{item:?}")
     }
@@ -190,7 +190,7 @@ async fn each_instantiation_of_a_generic_function_has_its_own_batches() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_from_its_own_batch_function_runs_the_body_at_once() {
-    #[write_collapser(batch = "many")]
+    #[write_collapser(batch = "many", independent, positional)]
     async fn one(id: u32) -> u32 {
         id * 10
     }
@@ -201,4 +201,73 @@ async fn a_call_from_its_own_batch_function_runs_the_body_at_once() {
     let start = tokio::time::Instant::now();
     assert_eq!(tokio::join!(one(1), one(2)), (10, 20));
     assert!(start.elapsed().is_zero());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_function_may_take_an_iterator() {
+    #[write_collapser(batch = "from_iterator", independent, positional)]
+    async fn first(row: Row) -> u32 {
+        row.0
+    }
+    async fn from_iterator(rows: impl Iterator<Item = &Row> + Send) -> Vec<u32> {
+        ready(()).await;
+        rows.map(|row| row.0 * 10).collect()
+    }
+    #[write_collapser(batch = "from_any", unique_by = row.0, positional)]
+    async fn second(row: Row) -> u32 {
+        row.0
+    }
+    async fn from_any<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<u32> {
+        ready(()).await;
+        rows.into_iter().map(|row| row.0 * 100).collect()
+    }
+
+    assert_eq!(tokio::join!(first(Row(1)), first(Row(2))), (10, 20));
+    assert_eq!(tokio::join!(second(Row(2)), second(Row(1))), (200, 100));
+}
+
+/// What the errors advise for a service that is not `Clone`, for a borrowed type parameter, and for
+/// a method whose `self` is the item.
+#[tokio::test(start_paused = true)]
+async fn the_advice_of_errors_works() {
+    #[async_trait]
+    trait Log: Send + Sync {
+        async fn add(self: Arc<Self>, row: Row) -> String;
+    }
+    struct File;
+    impl File {
+        async fn add_all(&self, rows: &[Row]) -> Vec<String> {
+            shown(rows).await
+        }
+    }
+    #[async_trait]
+    impl Log for File {
+        #[write_collapser(batch = "add_all", independent, positional)]
+        async fn add(self: Arc<Self>, row: Row) -> String {
+            format!("{row:?}")
+        }
+    }
+    #[write_collapser(batch = "shown::<T>", independent, positional)]
+    async fn send<T: std::fmt::Debug + Clone + Send + Sync + 'static>(message: &T) -> String {
+        format!("{message:?}")
+    }
+    #[derive(Clone, Debug)]
+    struct Record(u8);
+    impl Record {
+        async fn save(&self) -> String {
+            Self::save_one(self).await
+        }
+
+        #[write_collapser(batch = "shown::<Record>", unique_by = record.0, positional)]
+        async fn save_one(record: &Self) -> String {
+            format!("{record:?}")
+        }
+    }
+
+    let log: Arc<dyn Log> = Arc::new(File);
+    let (added, _) = tokio::join!(log.clone().add(Row(1)), log.add(Row(2)));
+    assert_eq!(added, "[Row(1), Row(2)]");
+    assert_eq!(tokio::join!(send(&1), send(&2)).0, "[1, 2]");
+    let (saved, _) = tokio::join!(Record(1).save(), Record(2).save());
+    assert_eq!(saved, "[Record(1), Record(2)]");
 }

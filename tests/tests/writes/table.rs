@@ -112,13 +112,21 @@ pub async fn joined<F: Future>(call: F) -> Pin<Box<F>> {
 }
 
 /// Declares `async fn $function(table: Table, row: Row) -> Answer`, collapsed with these options.
+/// Its items are `independent` unless the first option says otherwise.
 macro_rules! inserting {
+    ($function:ident, unique_by_id $(, $($options:tt)*)?) => {
+        inserting!(@ $function, row, unique_by = row.0, $($($options)*)?);
+    };
     ($function:ident $(, $($options:tt)*)?) => {
+        inserting!(@ $function, row, independent, $($($options)*)?);
+    };
+    (@ $function:ident, $row:ident, $($options:tt)*) => {
         #[collapse_runtime::write_collapser(
-            batch = |rows| table.many(rows), context(table), scope = global, $($($options)*)?
+            batch = |rows| table.many(rows), context(table), scope = global, positional,
+            split_if = crate::table::Error::is_refusal, $($options)*
         )]
-        async fn $function(table: crate::table::Table, row: crate::table::Row) -> crate::table::Answer {
-            table.one(row).await
+        async fn $function(table: crate::table::Table, $row: crate::table::Row) -> crate::table::Answer {
+            table.one($row).await
         }
     };
 }

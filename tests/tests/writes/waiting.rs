@@ -61,11 +61,7 @@ async fn overdue_callers_with_no_slot_for_the_body_still_leave_in_the_next_batch
 
 #[tokio::test(start_paused = true)]
 async fn bodies_of_refused_items_keep_to_the_limit_too() {
-    inserting!(
-        insert,
-        split_if = Error::is_refusal,
-        max_concurrent_fallbacks = 1
-    );
+    inserting!(insert, max_concurrent_fallbacks = 1);
     let (table, start) = (Table::default(), Instant::now());
     table.bodies.switch_to(Succeed(10));
 

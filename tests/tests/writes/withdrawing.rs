@@ -42,7 +42,7 @@ async fn no_batch_is_sent_if_every_caller_has_left() {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_of_the_callers_is_kept_once_they_are_done() {
-    #[write_collapser(batch = "many", context(service), window_ms = 0)]
+    #[write_collapser(batch = "many", independent, context(service), window_ms = 0)]
     async fn one(service: &Arc<()>, item: Arc<()>) {
         panic!("the body ran for {service:?} and {item:?}")
     }

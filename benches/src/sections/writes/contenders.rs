@@ -1,13 +1,14 @@
 //! Ways to turn concurrent writes into batches, over any store.
 
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow};
 use batch_aint_one::{Batcher, BatchingPolicy, Limits, Processor};
 use collapse_benches::contenders::Contender;
-use collapse_runtime::{Settings, write_collapser};
+use collapse_runtime::write_collapser;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::yield_now;
 
@@ -16,7 +17,8 @@ const BATCH_SIZE: usize = 500;
 
 /// What is written to. Every contender makes the same calls of it.
 pub trait Store: Send + Sync + 'static {
-    type Item: Send + Sync + 'static;
+    /// It is also its row's key.
+    type Item: Ord + Hash + Clone + Send + Sync + 'static;
     type Id: Send + 'static;
     type Connection: Send;
 
@@ -34,9 +36,10 @@ pub trait Store: Send + Sync + 'static {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
     Direct,
+    /// With `unique_by`.
     Attribute,
-    /// With `max_concurrent_batches` as in the `signups` example.
-    AttributeFourAtOnce,
+    /// Like the others, it does nothing about two items of one row.
+    AttributeIndependent,
     /// tokio runs a woken worker next, so without a yield it may find only one call.
     Worker {
         yields: bool,
@@ -53,7 +56,7 @@ impl Way {
     pub fn contender(self) -> Contender {
         match self {
             Self::Direct => Contender::Direct,
-            Self::Attribute | Self::AttributeFourAtOnce => Contender::Attribute,
+            Self::Attribute | Self::AttributeIndependent => Contender::Attribute,
             Self::Worker { .. } => Contender::HandWritten,
             Self::Immediate { .. } | Self::Balanced { .. } => Contender::BatchAintOne,
         }
@@ -66,7 +69,7 @@ impl fmt::Display for Way {
             Self::Direct | Self::Attribute | Self::Worker { yields: false } => {
                 write!(f, "{}", self.contender())
             }
-            Self::AttributeFourAtOnce => write!(f, "{}, 4 at once", self.contender()),
+            Self::AttributeIndependent => write!(f, "{}, `independent`", self.contender()),
             Self::Worker { yields: true } => write!(f, "{}, one yield", self.contender()),
             Self::Immediate { batches_at_once } => {
                 write!(f, "batch-aint-one, `Immediate`, {batches_at_once} at once")
@@ -98,10 +101,27 @@ impl<S: Store> Counted<S> {
 
     #[write_collapser(
         batch = "write_all",
-        split_if = crate::catalog::database::is_bad_row,
+        unique_by = item,
+        positional,
+        split_if = collapse_sqlx::wrote_nothing,
         on_error = |error| anyhow!("{error}")
     )]
-    async fn collapsed(self: &Arc<Self>, item: S::Item) -> Result<S::Id> {
+    async fn unique(self: &Arc<Self>, item: S::Item) -> Result<S::Id> {
+        self.body(item).await
+    }
+
+    #[write_collapser(
+        batch = "write_all",
+        independent,
+        positional,
+        split_if = collapse_sqlx::wrote_nothing,
+        on_error = |error| anyhow!("{error}")
+    )]
+    async fn independent(self: &Arc<Self>, item: S::Item) -> Result<S::Id> {
+        self.body(item).await
+    }
+
+    async fn body(&self, item: S::Item) -> Result<S::Id> {
         self.bodies.fetch_add(1, Relaxed);
         Ok(self.store.one(item).await?)
     }
@@ -119,7 +139,8 @@ impl<S: Store> Counted<S> {
 /// A running contender.
 pub enum Writer<S: Store> {
     Direct(Arc<Counted<S>>),
-    Attribute(Arc<Counted<S>>),
+    Unique(Arc<Counted<S>>),
+    Independent(Arc<Counted<S>>),
     Worker(mpsc::UnboundedSender<Call<S>>),
     BatchAintOne(Batcher<Source<S>>),
 }
@@ -128,14 +149,12 @@ type Call<S> = (<S as Store>::Item, oneshot::Sender<<S as Store>::Id>);
 
 impl<S: Store> Writer<S> {
     /// Call this inside the runtime, since some contenders spawn a task.
-    pub fn start(way: Way, store: &Arc<Counted<S>>) -> Result<Self> {
-        let mut settings = Settings::new();
-        settings.max_concurrent_batches = (way == Way::AttributeFourAtOnce).then_some(4);
-        settings.apply_as_defaults()?;
+    pub fn start(way: Way, store: &Arc<Counted<S>>) -> Self {
         let store = Arc::clone(store);
-        Ok(match way {
+        match way {
             Way::Direct => Self::Direct(store),
-            Way::Attribute | Way::AttributeFourAtOnce => Self::Attribute(store),
+            Way::Attribute => Self::Unique(store),
+            Way::AttributeIndependent => Self::Independent(store),
             Way::Worker { yields } => {
                 let (sender, queue) = mpsc::unbounded_channel();
                 tokio::spawn(work(store, queue, yields));
@@ -148,7 +167,7 @@ impl<S: Store> Writer<S> {
                 let policy = BatchingPolicy::Balanced { min_size_hint: 100 };
                 Self::batch_aint_one(store, policy, batches_at_once)
             }
-        })
+        }
     }
 
     fn batch_aint_one(store: Arc<Counted<S>>, policy: BatchingPolicy, at_once: usize) -> Self {
@@ -168,7 +187,8 @@ impl<S: Store> Writer<S> {
     pub async fn write(&self, item: S::Item) -> Result<S::Id> {
         match self {
             Self::Direct(counted) => Ok(counted.store.one(item).await?),
-            Self::Attribute(counted) => counted.collapsed(item).await,
+            Self::Unique(counted) => counted.unique(item).await,
+            Self::Independent(counted) => counted.independent(item).await,
             Self::Worker(sender) => {
                 let (reply, result) = oneshot::channel();
                 sender.send((item, reply)).ok();

@@ -73,7 +73,7 @@ pub fn run(ways: &[Way], options: &Options) -> Result<()> {
 async fn measure(way: Way) -> Result<Run> {
     let sum = Arc::new(AtomicU64::new(0));
     let store = Counted::new(Sum(Arc::clone(&sum)));
-    let writer = Arc::new(Writer::start(way, &store)?);
+    let writer = Arc::new(Writer::start(way, &store));
     let client = |task| {
         let writer = Arc::clone(&writer);
         async move {

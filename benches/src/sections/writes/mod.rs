@@ -3,19 +3,21 @@
 mod contenders;
 mod cpu;
 mod postgres;
+mod upserts;
 
 use anyhow::Result;
 use collapse_benches::options::Options;
 
 use self::contenders::Way;
 use crate::catalog::database::POOL_SIZE;
+use crate::sections::faults::Server;
 
 pub fn run(options: &Options) -> Result<()> {
     let batches_at_once = POOL_SIZE as usize;
     let mut ways = vec![
         Way::Direct,
         Way::Attribute,
-        Way::AttributeFourAtOnce,
+        Way::AttributeIndependent,
         Way::Worker { yields: false },
         Way::Worker { yields: true },
         Way::Immediate { batches_at_once: 1 },
@@ -24,5 +26,8 @@ pub fn run(options: &Options) -> Result<()> {
     ];
     ways.retain(|way| options.includes(way.contender()));
     cpu::run(&ways, options)?;
-    postgres::run(&ways, options)
+
+    let server = Server::start(&["fsync=on"])?;
+    postgres::run(&server, &ways, options)?;
+    upserts::run(&server, &ways, options)
 }

@@ -21,14 +21,15 @@ use crate::catalog::database::Database;
 use crate::catalog::replay::Timings;
 use crate::sections::faults::Server;
 
-const RUN_TIME: Duration = Duration::from_secs(1);
+pub const RUN_TIME: Duration = Duration::from_secs(1);
 
 /// Clients, the percentage of duplicates, and the attribute's goal as a ratio to direct calls.
-const LOADS: [(usize, u32, Option<f64>); 4] = [
-    (1, 0, Some(0.8)),
+const LOADS: [(usize, u32, Option<f64>); 5] = [
+    (1, 0, Some(0.95)),
     (16, 0, None),
     (512, 0, Some(10.0)),
-    (512, 1, Some(2.0)),
+    (512, 1, Some(3.0)),
+    (512, 5, Some(1.0)),
 ];
 
 /// The example's statements. Batches take their connection apart, as batch-aint-one needs.
@@ -49,7 +50,8 @@ impl Store for Table {
     }
 
     async fn one(&self, email: String) -> sqlx::Result<Option<i64>> {
-        unless_taken(self.accounts.insert(&email).await)
+        let account = unless_taken(self.accounts.insert(&email).await)?;
+        Ok(account.map(|account| account.id))
     }
 
     async fn many(
@@ -57,24 +59,27 @@ impl Store for Table {
         mut connection: Self::Connection,
         emails: &[String],
     ) -> sqlx::Result<Vec<Option<i64>>> {
+        // Or two batches at once could each wait for an address that the other has.
+        let mut sorted = Vec::from_iter(emails.iter().map(String::as_str));
+        sorted.sort_unstable();
         let insert = match self.skips_duplicates {
             true => query_as(INSERT_FREE.postgres),
             false => query_as(INSERT_ALL.postgres),
         };
-        let rows: Vec<(String, i64)> = insert.bind(emails).fetch_all(&mut *connection).await?;
-        let mut ids = HashMap::<_, _>::from_iter(rows);
+        let rows: Vec<(i64, String)> = insert.bind(sorted).fetch_all(&mut *connection).await?;
+        let mut ids = HashMap::<_, _>::from_iter(rows.into_iter().map(|(id, email)| (email, id)));
         Ok(emails.iter().map(|email| ids.remove(email)).collect())
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Entry {
-    way: Way,
+pub struct Entry {
+    pub way: Way,
     skips_duplicates: bool,
 }
 
 impl Entry {
-    fn plain(way: Way) -> Self {
+    pub fn plain(way: Way) -> Self {
         let skips_duplicates = false;
         Self {
             way,
@@ -97,7 +102,7 @@ fn entries(ways: &[Way], has_duplicates: bool) -> impl Iterator<Item = Entry> {
     ways.iter().flat_map(move |&way| {
         let choices: &[bool] = match (way, has_duplicates) {
             (Way::Direct, _) | (_, false) => &[false],
-            (Way::Attribute | Way::AttributeFourAtOnce, true) => &[false, true],
+            (Way::Attribute, true) => &[false, true],
             (_, true) => &[true],
         };
         choices.iter().map(move |&skips_duplicates| Entry {
@@ -107,14 +112,13 @@ fn entries(ways: &[Way], has_duplicates: bool) -> impl Iterator<Item = Entry> {
     })
 }
 
-struct Run {
-    timings: Timings,
-    batches: u64,
-    bodies: u64,
+pub struct Run {
+    pub timings: Timings,
+    pub batches: u64,
+    pub bodies: u64,
 }
 
-pub fn run(ways: &[Way], options: &Options) -> Result<()> {
-    let server = Server::start(&["fsync=on"])?;
+pub fn run(server: &Server, ways: &[Way], options: &Options) -> Result<()> {
     let runtime = Threads::TwoWorkers.runtime()?;
     let accounts = runtime.block_on(Accounts::postgres(&server.url, "writes"))?;
     let Database::Postgres(pool) = &accounts.0 else {
@@ -151,7 +155,7 @@ pub fn run(ways: &[Way], options: &Options) -> Result<()> {
 
 async fn measure(way: Way, table: Table, rush: Rush) -> Result<Run> {
     let (accounts, store) = (table.accounts.clone(), Counted::new(table));
-    let writer = Arc::new(Writer::start(way, &store)?);
+    let writer = Arc::new(Writer::start(way, &store));
     let sign_up = move |email| {
         let writer = Arc::clone(&writer);
         async move { writer.write(email).await }
@@ -163,7 +167,7 @@ async fn measure(way: Way, table: Table, rush: Rush) -> Result<Run> {
     })
 }
 
-fn print(all: &[Series<Entry, Run>], goal: Option<f64>) {
+pub fn print(all: &[Series<Entry, Run>], goal: Option<f64>) {
     let find = |way| all.iter().find(|series| series.entry == Entry::plain(way));
     let speed = |run: &Run| run.timings.calls_per_second();
     let calls_per_statement = |run: &Run| match run.batches {
@@ -195,11 +199,8 @@ fn print(all: &[Series<Entry, Run>], goal: Option<f64>) {
     report::fallbacks(all, |run| run.bodies);
 
     let mut targets = Targets::default();
-    for way in [Way::Attribute, Way::AttributeFourAtOnce] {
-        if let (Some(goal), Some(attribute), Some(direct)) = (goal, find(way), find(Way::Direct)) {
-            let what = format_args!("Calls/s ÷ direct: {way}");
-            targets.at_least(goal, what, &attribute.over(direct, speed));
-        }
+    if let (Some(goal), Some(it), Some(direct)) = (goal, find(Way::Attribute), find(Way::Direct)) {
+        targets.at_least(goal, "Calls/s ÷ direct", &it.over(direct, speed));
     }
     targets.print();
 }

@@ -1,5 +1,6 @@
 //! The futures that an annotated function awaits: its batch, and then perhaps its body.
 
+use std::hash::Hash;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::batch::{FailingWith, WriterOf, unbox};
+use super::batch::{FailingWith, NoRow, WriterOf, unbox};
 use crate::codegen::shape::Shape;
 use crate::codegen::site::Site;
 use crate::erased::ONE_TYPE;
@@ -18,22 +19,24 @@ pub type WriteSite = Site<Partition>;
 /// A method of the item, so that a mistake in the item hides the errors that follow from it.
 pub trait JoinWrites: Sized + Send + Sync + 'static {
     /// `new_writer` copies the caller's `self` and arguments. Most calls need not call it.
-    fn collapser_write<R, E>(
+    fn collapser_write<U: Hash + Send + Sync + 'static, R, E>(
         self,
         visit: Visit,
         weight: usize,
+        (value, is_unique): (U, bool),
         _: Shape<R, R>,
-        new_writer: impl Fn(WriterOf<Self, R>) -> FailingWith<E>,
-    ) -> WaitForWrite<Self, R, E> {
+        new_writer: impl Fn(WriterOf<U, Self, R>) -> FailingWith<E>,
+    ) -> WaitForWrite<U, Self, R, E> {
         let new_writer = || new_writer(WriterOf(PhantomData)).0;
-        let call = Call::join(visit, Box::new(self), weight, None, &new_writer);
+        let row = is_unique.then(|| visit.row_of(&value));
+        let call = Call::join(visit, Box::new((value, self)), weight, row, &new_writer);
         WaitForWrite(call, ClearsCache, PhantomData)
     }
 }
 
 impl<T: Send + Sync + 'static> JoinWrites for T {}
 
-pub struct WaitForWrite<T, R, E>(Call, ClearsCache, PhantomData<fn(T, R) -> E>);
+pub struct WaitForWrite<U, T, R, E>(Call, ClearsCache, PhantomData<fn(U, T, R) -> E>);
 
 /// Lets a request read what it wrote. A call that fails, panics or is dropped may have written too.
 struct ClearsCache;
@@ -48,19 +51,26 @@ pub enum WriteStep<T, R, E> {
     Answer(R),
     /// The item comes back only so that `on_error` can read it.
     Error(T, Arc<E>),
+    /// And here so that `on_missing` can.
+    Missing(T),
     RunBody(T, WriteBody),
 }
 
-impl<T: 'static, R: 'static, E: Send + Sync + 'static> Future for WaitForWrite<T, R, E> {
+impl<U: 'static, T: 'static, R: 'static, E: Send + Sync + 'static> Future
+    for WaitForWrite<U, T, R, E>
+{
     type Output = WriteStep<T, R, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Poll::Ready(match ready!(self.get_mut().0.poll(cx)) {
-            Turn::Written(answer) => WriteStep::Answer(*answer.downcast().expect(ONE_TYPE)),
+            Turn::Written(answer) => match answer.downcast() {
+                Ok(result) => WriteStep::Answer(*result),
+                Err(other) => WriteStep::Missing(other.downcast::<NoRow<T>>().expect(ONE_TYPE).0),
+            },
             Turn::Failed(item, error) => {
-                WriteStep::Error(unbox(item), error.downcast().expect(ONE_TYPE))
+                WriteStep::Error(unbox::<U, T>(item).1, error.downcast().expect(ONE_TYPE))
             }
-            Turn::RunBody(item, run) => WriteStep::RunBody(unbox(item), WriteBody(run)),
+            Turn::RunBody(item, run) => WriteStep::RunBody(unbox::<U, T>(item).1, WriteBody(run)),
             Turn::Unknown(message) => panic!("{message}"),
         })
     }

@@ -4,12 +4,16 @@ mod batch;
 mod call;
 mod items;
 mod results;
+mod unique;
 
 pub use self::batch::Outcome;
 pub use self::call::{JoinWrites, WriteBody, WriteSite, WriteStep};
-pub use self::items::{BorrowedItem, ItemIsNotInScope, ItemsArgument, MovedItem};
-pub use self::results::{
-    BareResults, ClonedError, FallibleBatch, NeverFails, ResultsOfBatch, SentError, WriteOutput,
-    WriteResult,
+pub use self::items::{
+    BorrowedItem, ItemIsNotInScope, ItemsArgument, LentAs, LentAsDeclared, MovedItem,
 };
+pub use self::results::{
+    BareResults, ClonedError, FallibleBatch, NeverFails, NoResults, ResultsOfBatch, SentError,
+    WithoutSplitIf, WriteOutput, WriteResult,
+};
+pub use self::unique::{MatchedRows, RowOfWrite, RowsOfBatch, UniqueValue, ValueOfRow};
 pub use crate::write::Visit;

@@ -48,7 +48,7 @@ impl<R> Shape<R, R> {
     message = "the batch function gives `{Self}`, but each caller needs a `{R}`",
     label = "this must give a `Vec` with one result for each item, in the items' order",
     note = "for a function that returns `Result<V, E>`, give `Vec<V>` or `Vec<Result<V, E>>`, or `()` if `V` is `()`",
-    note = "rows that come in another order, or in a map, must be put into the items' order first"
+    note = "for rows in any order, give a `Vec` of them and write `row_key = |row| ..` in place of `positional`"
 )]
 pub trait ResultsOfBatch<R> {
     fn results<T>(shape: Shape<R, R>, items: &[T], output: Self) -> Vec<R>;
@@ -89,6 +89,60 @@ impl<E> ResultsOfBatch<Result<(), E>> for () {
         items.iter().map(|_| Ok(())).collect()
     }
 }
+
+#[diagnostic::on_unimplemented(
+    message = "the batch function gives `{Self}`: say whose result is which",
+    label = "a guess could give a caller another's result",
+    note = "for a `Vec` of rows in any order, as `RETURNING` gives, add `row_key = |row| row.id`, \
+        which must give the item's `unique_by` value",
+    note = "for a `Vec` with one result for each item, in the order of the slice that the batch \
+        function is lent, add `positional`"
+)]
+pub trait NoResults {
+    /// A tuple of one: the output.
+    type Checked;
+
+    fn check(output: Self) -> Self::Checked;
+}
+
+#[diagnostic::do_not_recommend]
+impl NoResults for () {
+    type Checked = ((),);
+
+    fn check((): ()) -> ((),) {
+        ((),)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "the batch can fail with `{Self}`: say after which errors nothing was written",
+    label = "one bad item would fail every caller in its batch, and show them its error",
+    note = "add `split_if = |error| ..`, true only of errors after which nothing was written, such as \
+        a broken constraint; the batch is then halved until the bad item is alone",
+    note = "for PostgreSQL through sqlx, write `split_if = collapse_sqlx::wrote_nothing`",
+    note = "if no error is one item's fault, write `split_if = |_| false`"
+)]
+pub trait WithoutSplitIf: Sized {
+    /// A tuple of one: the error.
+    type Checked;
+
+    fn check(error: Self) -> Self::Checked;
+}
+
+macro_rules! never_fail {
+    ($($error:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl WithoutSplitIf for $error {
+            type Checked = (Self,);
+
+            fn check(error: Self) -> (Self,) {
+                (error,)
+            }
+        }
+    )*};
+}
+
+never_fail!(NeverFails, Infallible);
 
 /// The error of a batch function that returns no `Result`. Unlike `Infallible` it is not `Clone`,
 /// which keeps the impls of [`ClonedError`] apart.
@@ -167,8 +221,9 @@ where
 
 #[diagnostic::on_unimplemented(
     message = "the batch's error, `{Self}`, cannot be cloned into each caller's `{R}`",
-    label = "if this fails, every one of its callers needs an error",
+    label = "after an error for which `split_if` is false, every caller in the batch needs one",
     note = "build each one from a reference to the batch's: `on_error = |error| MyError::Batch(error.to_string())`",
+    note = "for sqlx, write `on_error = |error| collapse_sqlx::copy_error(error)`",
     note = "or have both functions return a `Result` with the same error type, and make that type `Clone`"
 )]
 pub trait ClonedError<R> {

@@ -19,17 +19,29 @@ pub(super) fn advice(traffic: Traffic, stats: &FunctionStats) -> Option<String> 
 
 pub(super) fn advice_for_writes(traffic: Traffic, stats: &FunctionStats) -> Option<String> {
     let fallbacks = &stats.fallbacks;
-    // A write that timed out was in no batch, but it overlapped with the one that it waited behind.
-    let is_busy = traffic.shared + fallbacks.timeout >= MANY_CALLS.max(traffic.calls / 4);
+    // A write that timed out or found its row taken was in no batch, but it overlapped with one.
+    let overlapping = traffic.shared + fallbacks.timeout + fallbacks.duplicate;
+    let is_busy = overlapping >= MANY_CALLS.max(traffic.calls / 4);
     // One batch that stalls sends all later calls to the body, though it has not failed.
     let is_lasting = stats.batches >= MANY_BATCHES;
-    let reason = if fallbacks.timeout >= fallbacks.error {
-        "they wait longer than `max_wait_ms` for a batch to start: raise that, \
-        `max_concurrent_batches` or `max_batch_size`"
-    } else {
-        "`split_if` halves their batches until they are alone: have the batch function return a \
-        result for each item"
-    };
+    let reasons = [
+        (
+            fallbacks.error,
+            "`split_if` halves their batches until they are alone: have the batch function return \
+            a result for each item",
+        ),
+        (
+            fallbacks.duplicate,
+            "another item has their `unique_by` value: have the batch function add up repeats, and \
+            write `independent`",
+        ),
+        (
+            fallbacks.timeout,
+            "they wait longer than `max_wait_ms` for a batch to start: raise that, \
+            `max_concurrent_batches` or `max_batch_size`",
+        ),
+    ];
+    let (_, reason) = reasons.into_iter().max_by_key(|(calls, _)| *calls)?;
     (is_busy && is_lasting && fallbacks.total() > traffic.calls / 2).then(|| blame(reason))
 }
 

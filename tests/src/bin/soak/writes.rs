@@ -1,5 +1,6 @@
 //! Ten million writes on two threads and the real clock, while callers and the store misbehave.
 
+use std::collections::HashSet;
 use std::panic::{self, AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
 use std::slice;
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use collapse_runtime::{stats, write_collapser};
+use collapse_runtime::{Settings, stats, write_collapser};
 use fastrand::Rng;
 use futures::FutureExt;
 use tokio::runtime::Builder;
@@ -36,6 +37,10 @@ const UNLUCKY: u8 = 16;
 /// It was given to the body, which is cancelled with its caller.
 const IN_BODY: u8 = 32;
 
+/// Each id also adds one to a counter, which it shares with many others.
+const COUNTERS: usize = 4096;
+static COUNTS: [AtomicU64; COUNTERS] = [const { AtomicU64::new(0) }; COUNTERS];
+
 static LIVE_ITEMS: AtomicU64 = AtomicU64::new(0);
 
 struct Item(usize);
@@ -60,6 +65,11 @@ impl Drop for Item {
     }
 }
 
+/// Scattered, or clients that keep step would never meet.
+fn counter_of(id: usize) -> usize {
+    Rng::with_seed(id as u64).usize(..COUNTERS)
+}
+
 fn is_bad(id: usize) -> bool {
     id.is_multiple_of(1009)
 }
@@ -72,11 +82,12 @@ enum Error {
 
 #[write_collapser(
     batch = |items| write(items),
+    unique_by = counter_of(item.0),
+    row_key = |id| counter_of(*id),
     partition_by = item.0 % 4,
     split_if = |error| *error != Error::Broken,
     max_wait_ms = MAX_WAIT_MS,
     max_batch_size = 100,
-    max_concurrent_batches = 2,
     name = "writes"
 )]
 async fn insert(item: Item) -> Result<usize, Error> {
@@ -98,17 +109,25 @@ async fn write(items: &[Item]) -> Result<Vec<usize>, Error> {
         return Err(Error::Refused(bad.0));
     }
     if luck >= 30 || fastrand::bool() {
-        items
-            .iter()
-            .for_each(|item| _ = STORE[item.0].fetch_add(1, SeqCst));
+        commit(items);
     }
     if luck >= 30 {
-        return Ok(items.iter().map(|item| item.0).collect());
+        return Ok(items.iter().rev().map(|item| item.0).collect());
     }
     items.iter().for_each(|item| item.note(UNLUCKY));
     match luck {
         0..20 => Err(Error::Broken),
         _ => resume_unwind(Box::new(Injected)),
+    }
+}
+
+/// Like PostgreSQL's `UPDATE .. FROM`, it changes each counter once, however many items are for it.
+fn commit(items: &[Item]) {
+    for item in items {
+        STORE[item.0].fetch_add(1, SeqCst);
+    }
+    for counter in HashSet::<_>::from_iter(items.iter().map(|item| counter_of(item.0))) {
+        COUNTS[counter].fetch_add(1, SeqCst);
     }
 }
 
@@ -149,9 +168,21 @@ async fn client(seed: u64) -> Result<Duration> {
     Ok(slowest)
 }
 
+/// Batches run side by side for one second, and two at a time for the next.
+async fn toggle_the_limit() -> anyhow::Error {
+    let mut settings = Settings::new();
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        settings.max_concurrent_batches = settings.max_concurrent_batches.xor(Some(2));
+        if let Err(error) = settings.clone().apply_to("writes") {
+            return error.into();
+        }
+    }
+}
+
 /// Gives how many ids have each fact.
 fn audit<const N: usize>(counted: [u8; N]) -> Result<[usize; N]> {
-    let mut counts = [0; N];
+    let (mut counts, mut sums) = ([0; N], vec![0; COUNTERS]);
     for (id, (stored, facts)) in STORE.iter().zip(&FACTS).enumerate() {
         let (times, facts) = (stored.load(SeqCst), facts.load(SeqCst));
         let has = |fact: u8| facts & fact == fact;
@@ -169,10 +200,15 @@ fn audit<const N: usize>(counted: [u8; N]) -> Result<[usize; N]> {
             allowed.contains(&times),
             "{id} was written {times} times, with facts {facts:#08b}"
         );
+        sums[counter_of(id)] += u64::from(times);
         for (count, fact) in counts.iter_mut().zip(counted) {
             *count += usize::from(has(fact));
         }
     }
+    ensure!(
+        COUNTS.iter().map(|count| count.load(SeqCst)).eq(sums),
+        "a counter is not the sum of its writes"
+    );
     Ok(counts)
 }
 
@@ -197,9 +233,11 @@ pub fn check() -> Result<()> {
         .build()?;
     let (heap, start) = (HEAP.allocated(), Instant::now());
     let slowest = runtime.block_on(async {
-        let slowest = JoinSet::from_iter((0..CLIENTS).map(client))
-            .join_all()
-            .await;
+        let clients = JoinSet::from_iter((0..CLIENTS).map(client)).join_all();
+        let slowest = tokio::select! {
+            slowest = clients => slowest,
+            error = toggle_the_limit() => return Err(error),
+        };
         // The batches whose callers have all left may still be running.
         while runtime.metrics().num_alive_tasks() > 0 {
             sleep(Duration::from_millis(10)).await;
@@ -235,6 +273,8 @@ pub fn check() -> Result<()> {
         stats.split_batches,
         stats.fallbacks.error,
         stats.fallbacks.timeout,
+        stats.fallbacks.duplicate,
+        stats.unbatched_calls,
     ];
     ensure!(
         !counts.contains(&0) && !events.contains(&0),

@@ -1,6 +1,6 @@
 use collapse_runtime::write_collapser;
 
-#[write_collapser(batch = "insert_all", on_error = |error| error.to_string())]
+#[write_collapser(batch = "insert_all", on_error = |error| error.to_string(), independent, positional, split_if = |_| false)]
 async fn insert(event: u64) -> Result<u64, String> {
     Ok(event)
 }

@@ -1,6 +1,6 @@
 use collapse_runtime::write_collapser;
 
-#[write_collapser(batch = "insert_all")]
+#[write_collapser(batch = "insert_all", independent, positional, split_if = |_| false)]
 async fn insert(event: u64) -> u64 {
     event
 }

@@ -2,7 +2,7 @@ use collapse_runtime::write_collapser;
 
 struct Event(u64);
 
-#[write_collapser(batch = "insert_all")]
+#[write_collapser(batch = "insert_all", independent, positional)]
 async fn insert(event: &Event) -> u64 {
     event.0
 }

@@ -2,7 +2,7 @@ use collapse_runtime::write_collapser;
 
 use std::cell::Cell;
 
-#[write_collapser(batch = "insert_all")]
+#[write_collapser(batch = "insert_all", independent, positional)]
 async fn insert(event: Cell<u64>) -> u64 {
     event.get()
 }

@@ -1,6 +1,6 @@
 use collapse_runtime::write_collapser;
 
-#[write_collapser(batch = |events| insert_all(events, event))]
+#[write_collapser(batch = |events| insert_all(events, event), independent, positional)]
 async fn insert(event: u64) -> u64 {
     event
 }

@@ -1,6 +1,6 @@
 use collapse_runtime::write_collapser;
 
-#[write_collapser(batch = "insert_all", on_error = |error| error.len())]
+#[write_collapser(batch = "insert_all", on_error = |error| error.len(), independent, positional, split_if = |_| false)]
 async fn insert(event: u64) -> u64 {
     event
 }

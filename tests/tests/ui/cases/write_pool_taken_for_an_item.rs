@@ -3,7 +3,7 @@ use collapse_runtime::write_collapser;
 #[derive(Clone)]
 struct Pool(u64);
 
-#[write_collapser(batch = "insert_all")]
+#[write_collapser(batch = "insert_all", independent, positional)]
 async fn insert(pool: &Pool, event: u64) -> u64 {
     pool.0 + event
 }

@@ -2,7 +2,7 @@ use collapse_runtime::write_collapser;
 
 use std::rc::Rc;
 
-#[write_collapser(batch = "insert_all")]
+#[write_collapser(batch = "insert_all", independent, positional)]
 async fn insert(event: u64) -> Rc<u64> {
     Rc::new(event)
 }

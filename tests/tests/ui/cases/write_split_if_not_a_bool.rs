@@ -1,6 +1,6 @@
 use collapse_runtime::write_collapser;
 
-#[write_collapser(batch = "insert_all", split_if = |error| error.len())]
+#[write_collapser(batch = "insert_all", split_if = |error| error.len(), independent, positional)]
 async fn insert(event: u64) -> Result<u64, String> {
     Ok(event)
 }

@@ -1,6 +1,6 @@
 use collapse_runtime::write_collapser;
 
-#[write_collapser(batch = "insert_all", split_if = |_| true)]
+#[write_collapser(batch = "insert_all", split_if = |_| true, independent, positional)]
 async fn insert(event: u64) -> u64 {
     event
 }

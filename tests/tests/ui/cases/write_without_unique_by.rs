@@ -2,11 +2,11 @@ use collapse_runtime::write_collapser;
 
 #[write_collapser(batch = "insert_all", positional)]
 async fn insert(event: u64) -> u64 {
-    event
+    todo!("{event:?}")
 }
 
-async fn insert_all(events: &[u64]) -> Vec<u64> {
-    events.to_vec()
+async fn insert_all(_: &[u64]) -> Vec<u64> {
+    todo!()
 }
 
 fn main() {}

@@ -1,0 +1,12 @@
+use collapse_runtime::write_collapser;
+
+#[write_collapser(batch = "insert_all", independent, row_key = |row| *row)]
+async fn insert(event: u64) -> u64 {
+    todo!("{event:?}")
+}
+
+async fn insert_all(_: &[u64]) -> Vec<u64> {
+    todo!()
+}
+
+fn main() {}
