@@ -271,3 +271,39 @@ async fn the_advice_of_errors_works() {
     let (saved, _) = tokio::join!(Record(1).save(), Record(2).save());
     assert_eq!(saved, "[Record(1), Record(2)]");
 }
+
+#[derive(Clone)]
+struct Shop(u32);
+
+impl Shop {
+    #[write_collapser(
+        batch = "stock_all",
+        scope = global,
+        unique_by = (self.0, id, label.map(str::to_owned)),
+        row_key = |(row, text)| (self.0, row.0, text),
+        on_missing = || id
+    )]
+    async fn stock(&self, (id, _count): (u32, u8), label: Option<&str>) -> Result<Stocked, u32> {
+        Ok((Row(id), label.map(str::to_uppercase)))
+    }
+
+    async fn stock_all(&self, items: &[((u32, u8), Option<String>)]) -> Vec<Stocked> {
+        let known = items.iter().filter(|((id, _), _)| *id < self.0);
+        ready(
+            known
+                .map(|((id, _), label)| (Row(*id), label.clone()))
+                .collect(),
+        )
+        .await
+    }
+}
+
+type Stocked = (Row, Option<String>);
+
+#[tokio::test(start_paused = true)]
+async fn unique_by_row_key_and_on_missing_may_read_self_and_patterns() {
+    let shop = Shop(5);
+    let (known, unknown) = tokio::join!(shop.stock((1, 0), Some("a")), shop.stock((9, 0), None));
+    assert_eq!(known.unwrap().1.unwrap(), "a");
+    assert_eq!(unknown.unwrap_err(), 9);
+}
