@@ -59,7 +59,8 @@ pub fn watch() -> Watch {
 }
 
 /// Like [`watch`], but a batch that panics, returns an error, or gives the wrong number of values
-/// or two for one key fails the test.
+/// or two for one key fails the test. So does a mismatch under [`verify`](crate::request_collapser#verify),
+/// which is the way to catch a batch that gives wrong answers, or too few rows.
 ///
 /// From then on a call panics instead of running its body. So does the watch when it is read or
 /// dropped, in case that call was in a task that nobody awaits, or the error went to `on_error`.

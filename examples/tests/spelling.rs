@@ -62,17 +62,27 @@ impl Table {
         self.select(keys).await
     }
 
-    async fn one(&self, key: &str) -> Option<Row> {
+    async fn all(&self, key: &str) -> Vec<Row> {
         self.bodies.lock().unwrap().push(key.to_owned());
-        self.select(&[key]).await.pop()
+        self.select(&[key]).await
     }
 
+    async fn one(&self, key: &str) -> Option<Row> {
+        self.all(key).await.pop()
+    }
+
+    /// A function remembers a stray key, so each table has its own `STORE`, and so its own function.
     #[request_collapser(batch = "many", row_key = |row| row.0, max_wait_ms = 90_000)]
-    async fn unaided(&self, key: &str) -> Option<Row> {
+    async fn unaided<const STORE: u8>(&self, key: &str) -> Option<Row> {
         self.one(key).await
     }
 
-    #[request_collapser(batch = "many", row_key = |row| row.0, max_wait_ms = 90_000, match_by = |key| key.trim_end().to_lowercase())]
+    #[request_collapser(batch = "many", group_by = |row| row.0, max_wait_ms = 90_000)]
+    async fn grouped<const STORE: u8>(&self, key: &str) -> Vec<Row> {
+        self.all(key).await
+    }
+
+    #[request_collapser(batch = "many", row_key = |row| row.0, max_wait_ms = 90_000, match_by = |key| plain(key))]
     async fn matched(&self, key: &str) -> Option<Row> {
         self.one(key).await
     }
@@ -87,30 +97,37 @@ impl Table {
     }
 
     /// The table holds `stored` as row 1, which it also finds as `respelt`, and `other` as row 2.
-    async fn assert_finds(&self, [stored, respelt, other, absent]: [&str; 4]) {
+    async fn assert_finds<const STORE: u8>(&self, [stored, respelt, other, absent]: [&str; 4]) {
         let (first, second) = (Some((stored.to_owned(), 1)), Some((other.to_owned(), 2)));
         assert_eq!(self.select(&[respelt]).await.pop(), first);
+        let _watch = testing::strict();
 
-        let watch = testing::strict();
-        let keys = [respelt, other, absent];
-        let found = join_all(keys.map(|key| self.unaided(key))).await;
-        assert_eq!(found, [first.clone(), second.clone(), None]);
-        self.assert_queries(&keys, &[respelt, absent]);
-
+        // No key is stray, so only their likeness shows the respelling.
         let keys = [respelt, stored, other, absent];
+        let expected = [first.clone(), first.clone(), second.clone(), None];
+        let found = join_all(keys.map(|key| self.unaided::<STORE>(key))).await;
+        assert_eq!(found, expected);
+        self.assert_queries(&keys, &[respelt]);
+
+        let found = join_all(keys.map(|key| self.grouped::<STORE>(key))).await;
+        assert_eq!(found, expected.clone().map(Vec::from_iter));
+        self.assert_queries(&keys, &[respelt]);
+
         let found = join_all(keys.map(|key| self.matched(key))).await;
-        assert_eq!(found, [first.clone(), first.clone(), second, None]);
+        assert_eq!(found, expected);
         self.assert_queries(&keys, &[]);
 
-        // The limit that the guarantees state: no key is stray, so nothing shows the respelling.
-        let keys = [respelt, stored];
-        let found = join_all(keys.map(|key| self.unaided(key))).await;
-        assert_eq!(found, [None, first]);
-        self.assert_queries(&keys, &[]);
-
-        assert_eq!(watch.stats("unaided").fallbacks.missing, 2);
-        assert_eq!(watch.stats("matched").fallbacks.total(), 0);
+        let keys = [respelt, other, absent];
+        let found = join_all(keys.map(|key| self.unaided::<STORE>(key))).await;
+        assert_eq!(found, [first, second, None]);
+        self.assert_queries(&keys, &[respelt, absent]);
     }
+}
+
+/// What all spellings in these tests share.
+fn plain(key: &str) -> String {
+    let key = key.trim_end().to_lowercase();
+    key.replace('-', "").replace('ë', "e")
 }
 
 const MAILS: [&str; 4] = ["Ada@a.test", "ada@A.TEST", "bob@a.test", "eve@a.test"];
@@ -124,7 +141,7 @@ async fn sqlite_with_a_case_insensitive_collation() {
     raw_sql(create).execute(&pool).await.unwrap();
     let select = "SELECT k, n FROM t WHERE k IN (SELECT value FROM json_each($1))";
     let table = Table::new(Pool::Sqlite(pool), select);
-    table.assert_finds(MAILS).await;
+    table.assert_finds::<0>(MAILS).await;
 }
 
 #[tokio::test]
@@ -136,7 +153,7 @@ async fn postgres_with_citext() {
         "SELECT k, n FROM t WHERE k IN (SELECT json_array_elements_text($1::json)::citext)";
     let cluster = Cluster::start();
     let table = Table::postgres(&cluster, create, select).await;
-    table.assert_finds(MAILS).await;
+    table.assert_finds::<1>(MAILS).await;
 }
 
 #[tokio::test]
@@ -148,12 +165,12 @@ async fn postgres_with_a_padded_char() {
         "SELECT k, n FROM t WHERE k IN (SELECT json_array_elements_text($1::json)::bpchar)";
     let cluster = Cluster::start();
     let table = Table::postgres(&cluster, create, select).await;
-    table.assert_finds(["ab  ", "ab", "wxyz", "cd"]).await;
+    table.assert_finds::<2>(["ab  ", "ab", "wxyz", "cd"]).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn postgres_with_a_uuid_in_upper_case() {
+async fn postgres_with_a_uuid_in_upper_case_and_without_hyphens() {
     let create = "CREATE TABLE t (k uuid PRIMARY KEY, n int); INSERT INTO t VALUES
         ('aaaaaaaa-0000-4000-8000-000000000001', 1), ('bbbbbbbb-0000-4000-8000-000000000002', 2)";
     let select =
@@ -162,9 +179,38 @@ async fn postgres_with_a_uuid_in_upper_case() {
     let table = Table::postgres(&cluster, create, select).await;
     let keys = [
         "aaaaaaaa-0000-4000-8000-000000000001",
-        "AAAAAAAA-0000-4000-8000-000000000001",
+        "AAAAAAAA000040008000000000000001",
         "bbbbbbbb-0000-4000-8000-000000000002",
         "cccccccc-0000-4000-8000-000000000003",
     ];
-    table.assert_finds(keys).await;
+    table.assert_finds::<3>(keys).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_with_a_collation_that_ignores_accents() {
+    let create = "
+        CREATE COLLATION plain (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+        CREATE TABLE t (k text COLLATE plain, n int); INSERT INTO t VALUES ('Zoë', 1), ('René', 2)";
+    let select =
+        "SELECT k, n FROM t WHERE k IN (SELECT json_array_elements_text($1::json)) ORDER BY n";
+    let cluster = Cluster::start();
+    let table = Table::postgres(&cluster, create, select).await;
+    table.assert_finds::<4>(["Zoë", "zoe", "René", "Åsa"]).await;
+
+    // Now each of two spellings has a row, so each key's list would lack the other's.
+    let Pool::Postgres(pool) = &table.pool else {
+        unreachable!()
+    };
+    raw_sql("INSERT INTO t VALUES ('rene', 3)")
+        .execute(pool)
+        .await
+        .unwrap();
+    let keys = ["René", "rene", "Zoë"];
+    let lists = join_all(keys.map(|key| table.grouped::<4>(key))).await;
+    let numbers = lists
+        .iter()
+        .map(|rows| Vec::from_iter(rows.iter().map(|row| row.1)));
+    assert_eq!(Vec::from_iter(numbers), [vec![2, 3], vec![2, 3], vec![1]]);
+    table.assert_queries(&keys, &["René", "rene"]);
 }

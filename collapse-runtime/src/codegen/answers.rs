@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 
 use super::key_errors::{Copier, KeyError, SomeKeysFail};
 use super::keys::Keys;
+use super::likeness::Likeness;
 use super::output::Fetched;
 use super::shape::{Carries, Shape};
-use super::strays::is_one_integer;
 use super::table::{Answer, Table};
 use super::tally::Tally;
 
@@ -68,7 +68,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
         match self.keys.index_of(self.all_keys, key) {
             Some(index) if self.tally.was_sent(index) => Some(index),
             _ => {
-                self.tally.has_stray_key |= !is_one_integer(key);
+                self.tally.strays.push(Likeness::of(key));
                 None
             }
         }
@@ -117,10 +117,11 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
 
     pub fn finish<E>(mut self) -> Fetched<E, P>
     where
+        K: Hash,
         V: Send + Sync + 'static,
     {
         let table = Table {
-            directory: self.tally.take_directory(),
+            directory: self.tally.take_directory(&self.all_keys),
             values: self.values,
         };
         Fetched::new(self.tally.report(Box::new(table)))

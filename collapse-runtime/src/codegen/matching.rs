@@ -27,6 +27,7 @@ impl<M> Default for Matches<M> {
 impl<M> Matches<M> {
     /// Once the rows are in, gives each spelling of a key the same answer.
     pub fn finish<K, R, V, P>(self, answers: &mut Answers<'_, K, R, V, P>) {
+        answers.tally.is_matched_by_equality = false;
         for (first, later) in self.respellings {
             answers.tally.copy_answer(first, later);
         }

@@ -55,6 +55,9 @@ keys_of_rows! {
     note = "if the function returns all of a key's rows, use `group_by = |row| ..`"
 )]
 pub trait RowOfAnswer<R, V, P> {
+    /// Whether a row can say that its key is absent.
+    const IS_OPTIONAL: bool = false;
+
     fn add_to<K>(answers: &mut Answers<'_, K, R, V, P>, index: Option<usize>, row: Self);
 }
 
@@ -67,20 +70,25 @@ impl<R, V> RowOfAnswer<R, V, NoKeyFails> for V {
 
 #[diagnostic::do_not_recommend]
 impl<R, V> RowOfAnswer<R, V, NoKeyFails> for Option<V> {
+    const IS_OPTIONAL: bool = true;
+
     fn add_to<K>(answers: &mut Answers<'_, K, R, V, NoKeyFails>, index: Option<usize>, row: Self) {
-        if let Some(value) = row {
-            answers.add(index, value);
+        match row {
+            Some(value) => answers.add(index, value),
+            None => answers.tally.add_none(index),
         }
     }
 }
 
 macro_rules! results_for_each_key {
-    ($($success:ty),*) => {$(
+    ($($success:ty: $is_optional:literal),*) => {$(
         #[diagnostic::do_not_recommend]
         impl<T, V, E> RowOfAnswer<Result<T, E>, V, SomeKeysFail> for Result<$success, E>
         where
             Result<T, E>: Send + 'static,
         {
+            const IS_OPTIONAL: bool = $is_optional;
+
             fn add_to<K>(
                 answers: &mut Answers<'_, K, Result<T, E>, V, SomeKeysFail>,
                 index: Option<usize>,
@@ -88,7 +96,7 @@ macro_rules! results_for_each_key {
             ) {
                 match row.map(Option::<V>::from) {
                     Ok(Some(value)) => answers.add(index, value),
-                    Ok(None) => {}
+                    Ok(None) => answers.tally.add_none(index),
                     Err(error) => answers.add_error(index, Err(error)),
                 }
             }
@@ -96,7 +104,7 @@ macro_rules! results_for_each_key {
     )*};
 }
 
-results_for_each_key!(V, Option<V>);
+results_for_each_key!(V: false, Option<V>: true);
 
 #[diagnostic::on_unimplemented(
     message = "the batch function returns `{Self}`, which does not map `{K}` to `{V}`",
@@ -130,6 +138,9 @@ where
     type Key = Key::Key;
 
     fn add_to(answers: &mut Answers<'_, K, R, V, P>, _: PhantomData<How>, map: M) {
+        if Row::IS_OPTIONAL {
+            answers.tally.expect_none();
+        }
         for (key, row) in map {
             let index = answers.index_of(key.key());
             Row::add_to(answers, index, row);
@@ -142,6 +153,9 @@ where
         map: M,
         index_of: impl Fn(&Self::Key) -> Option<usize>,
     ) {
+        if Row::IS_OPTIONAL {
+            answers.tally.expect_none();
+        }
         for (key, row) in map {
             Row::add_to(answers, index_of(key.key()), row);
         }
@@ -222,7 +236,8 @@ where
 {
     fn add_to<K: Clone + 'static>(answers: &mut Answers<'_, K, R, V, P>, rows: Self) {
         let (keys, rows) = (answers.keys, rows.into_vec());
-        if answers.tally.check_count(rows.len(), keys.wanted().len()) {
+        answers.tally.is_matched_by_equality = false;
+        if answers.tally.check_count(rows.len()) {
             for (position, row) in rows.into_iter().enumerate() {
                 RowOfAnswer::add_to(answers, Some(keys.index_at(position)), row);
             }
@@ -257,6 +272,7 @@ pub trait GroupOfRows<Row>: Sized {
 #[diagnostic::do_not_recommend]
 impl<Row> GroupOfRows<Row> for Vec<Row> {
     fn add_groups<K, R>(groups: Groups<Row>, answers: &mut Answers<'_, K, R, Self, NoKeyFails>) {
+        answers.tally.is_grouped = true;
         let mut has_absent_key = false;
         for (index, rows) in groups.0.into_iter().enumerate() {
             has_absent_key |= rows.is_empty();

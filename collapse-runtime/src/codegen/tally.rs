@@ -1,29 +1,32 @@
 //! The part of building a table that depends on none of the user's types, and so is compiled once.
 
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
 
+use super::likeness::{Likeness, Spellings};
 use super::table::{Answer, AnswersByKey, Directory};
 use crate::erased::Erased;
 use crate::observe::Cause;
 use crate::read::{Function, Outcome, Report, Sent};
 
-const STRAY_KEY: &str = "the batch returned a key that nobody asked for, so the keys that got \
-    nothing run the body. If the store respells keys (case, padding), say when two are the same, as \
-    in `match_by = |key| key.to_lowercase()`. If it just returns extra rows, leave them out or write \
-    `on_missing`";
-
 pub(super) struct Tally {
-    function: &'static Function,
+    pub(super) function: &'static Function,
     /// `None` where a key was sent and has no row yet.
-    answers: AnswersByKey,
+    pub(super) answers: AnswersByKey,
+    /// How many keys were sent, and how many of those have a row or an error.
+    pub(super) sent: usize,
+    pub(super) answered: usize,
+    /// Which keys the batch gave a `None`. Empty if it has no way to, or cannot leave a key out.
+    got_none: Vec<bool>,
     errors: Vec<Box<Erased>>,
     /// What a key without a row gets, going by the function's return type and `group_by`.
     pub(super) when_absent: Answer,
     /// What the user says that it gets instead.
     pub(super) on_missing: Option<Answer>,
-    /// The batch returned a key that may be the store's spelling of one that was asked for.
-    pub(super) has_stray_key: bool,
+    /// False under `match_by` and `positional`, which no respelling misleads.
+    pub(super) is_matched_by_equality: bool,
+    pub(super) is_grouped: bool,
+    /// One for each row whose key nobody asked for.
+    pub(super) strays: Vec<Likeness>,
     duplicates: usize,
     answers_nobody: bool,
     /// How many positional values came and how many keys went, if they differ.
@@ -40,13 +43,18 @@ impl Tally {
         Self {
             function: sent.function,
             answers,
+            sent: sent.subset.as_ref().map_or(all_keys, |subset| subset.len()),
+            answered: 0,
+            got_none: Vec::new(),
             errors: Vec::new(),
             when_absent: match is_optional {
                 true => Answer::Nothing,
                 false => Answer::MISSING,
             },
             on_missing: None,
-            has_stray_key: false,
+            is_matched_by_equality: true,
+            is_grouped: false,
+            strays: Vec::new(),
             duplicates: 0,
             answers_nobody: false,
             miscount: None,
@@ -64,6 +72,7 @@ impl Tally {
         let Some(index) = index else { return false };
         let is_first = self.answers[index].is_none();
         self.answers[index] = Some(if is_first {
+            self.answered += 1;
             answer
         } else {
             // Picking one of two rows could hand a caller the wrong one.
@@ -82,26 +91,41 @@ impl Tally {
     /// Gives `index` whatever `source` got.
     pub(super) fn copy_answer(&mut self, source: usize, index: usize) {
         self.answers[index] = self.answers[source];
+        if self.got_none.get(source) == Some(&true) {
+            self.got_none[index] = true;
+        }
     }
 
     /// Whether there is one value for each key. If not, the batch fails.
-    pub(super) fn check_count(&mut self, returned: usize, sent: usize) -> bool {
-        self.miscount = (returned != sent).then_some((returned, sent));
-        returned == sent
+    pub(super) fn check_count(&mut self, returned: usize) -> bool {
+        self.miscount = (returned != self.sent).then_some((returned, self.sent));
+        returned == self.sent
     }
 
-    pub(super) fn take_directory(&mut self) -> Directory {
-        let when_absent = match self.on_missing {
-            Some(answer) => answer,
-            // The stray key's row may belong to any key that got none, and only the body can tell.
-            None if self.has_stray_key => {
-                if !self.function.has_had_stray_key.swap(true, Relaxed) {
-                    self.function.telemetry.advise(STRAY_KEY);
+    /// The batch's values are `Option`s, so a key that it leaves out is unanswered, and not absent.
+    pub(super) fn expect_none(&mut self) {
+        self.got_none = vec![false; self.answers.len()];
+    }
+
+    #[inline]
+    pub(super) fn add_none(&mut self, index: Option<usize>) {
+        if let Some(got_none) = index.and_then(|index| self.got_none.get_mut(index)) {
+            *got_none = true;
+        }
+    }
+
+    pub(super) fn take_directory(&mut self, keys: &dyn Spellings) -> Directory {
+        if self.is_matched_by_equality {
+            self.doubt_answers(keys);
+        }
+        if self.on_missing.is_none() {
+            for (answer, got_none) in self.answers.iter_mut().zip(&self.got_none) {
+                if !got_none {
+                    answer.get_or_insert(Answer::MISSING);
                 }
-                Answer::MISSING
             }
-            None => self.when_absent,
-        };
+        }
+        let when_absent = self.on_missing.unwrap_or(self.when_absent);
         let needs_body = |answer: &Option<Answer>| {
             matches!(
                 answer.unwrap_or(when_absent),

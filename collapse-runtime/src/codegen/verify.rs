@@ -91,6 +91,11 @@ impl Check {
             },
             (batch, body) => Some((kind(batch), kind(&body))).filter(|(batch, body)| batch != body),
         };
+        #[cfg(feature = "testing")]
+        if let Some((batch, body)) = mismatch {
+            let problem = format!("it gave {batch} where the body gave {body}");
+            crate::observe::watch::note_failure(self.telemetry.name(), &problem);
+        }
         self.telemetry.count_verified(mismatch, rt::now());
     }
 }

@@ -35,8 +35,10 @@ pub struct Function<P> {
     pub(crate) partitions: Partitions<P>,
     /// For `max_concurrent_batches`.
     pub(crate) batch_gates: Gates,
-    /// The user is told of stray keys only once.
+    /// A batch has returned a key that nobody asked for, so the store may respell any key.
     pub(crate) has_had_stray_key: AtomicBool,
+    /// That key was like none of those asked for, so nothing tells which keys the store takes for one.
+    pub(crate) has_had_unlike_stray_key: AtomicBool,
     /// Counts towards the next call that `verify` picks.
     pub(crate) verifiable_calls: AtomicUsize,
     pub(crate) forecast: Forecast,
@@ -62,6 +64,7 @@ impl<P> Function<P> {
             partitions: Partitions::default(),
             batch_gates: Gates::default(),
             has_had_stray_key: AtomicBool::new(false),
+            has_had_unlike_stray_key: AtomicBool::new(false),
             verifiable_calls: AtomicUsize::new(0),
             monitors: Monitors::default(),
             forecast: Forecast::default(),

@@ -1,4 +1,4 @@
-//! The attribute beside other crates' macros. Those of `async-trait` and `tracing`, which are quick
+//! The attribute beside other crates' macros, and with sea-orm. Those of `async-trait` and `tracing`, which are quick
 //! to build, are tested with the other shapes.
 
 #[cfg(test)]
@@ -8,9 +8,14 @@ mod bon;
 #[cfg(test)]
 mod cached;
 #[cfg(test)]
+#[path = "../../../examples/tests/cluster/mod.rs"]
+mod cluster;
+#[cfg(test)]
 mod graphql;
 #[cfg(test)]
 mod mockall;
+#[cfg(test)]
+mod sea_orm;
 #[cfg(test)]
 mod support;
 

@@ -43,7 +43,7 @@ async fn there_is_none_where_extra_keys_are_ignored() {
         unreachable!("{name} is in the batch")
     }
 
-    #[request_collapser(batch = async |ids| [(ids[0] + 1, 1)])]
+    #[request_collapser(batch = async |ids| [(ids[0] + 1, 1)], match_by = |id| id)]
     async fn numbered(id: u32) -> Option<u32> {
         unreachable!("{id} is in the batch")
     }

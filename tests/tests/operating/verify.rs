@@ -1,6 +1,6 @@
 //! `verify`: a sample of calls also runs the body, and compares.
 
-use collapse_runtime::{Settings, request_collapser, request_scope, stats};
+use collapse_runtime::{Settings, request_collapser, request_scope, stats, testing};
 use futures::future::join_all;
 
 use crate::support::tracing::{install, warnings};
@@ -208,4 +208,35 @@ fn the_setting_loads_from_a_file() {
     );
     let error = serde_json::from_str::<Settings>(r#"{"verify": true}"#).unwrap_err();
     assert!(error.to_string().contains("`verify`"), "{error}");
+}
+
+/// Asks for five rows each of 300 owners, from a backend that cuts its replies at 1,000 rows.
+macro_rules! ask_a_capped_backend {
+    ($name:literal) => {{
+        fn rows(owners: &[u32]) -> Vec<u32> {
+            let rows = owners.iter().flat_map(|owner| [*owner; 5]);
+            rows.take(1000).collect()
+        }
+
+        #[request_collapser(batch = async |owners| rows(&owners), group_by = |row| row, verify = 1, name = $name)]
+        async fn rows_of(owner: u32) -> Vec<u32> {
+            rows(&[owner])
+        }
+
+        join_all((0..300).map(rows_of))
+    }};
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_catches_a_reply_that_was_cut_short() {
+    let lists = ask_a_capped_backend!("capped").await;
+    assert!(lists.iter().all(|list| list.len() == 5));
+    assert_eq!(counts("capped"), (300, 100));
+}
+
+#[tokio::test(start_paused = true)]
+#[should_panic = "failed under a strict watch: it gave a value where the body gave another value"]
+async fn a_mismatch_fails_a_strict_watch() {
+    let _watch = testing::strict();
+    ask_a_capped_backend!("capped_strictly").await;
 }

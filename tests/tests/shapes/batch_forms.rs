@@ -79,7 +79,7 @@ keys_forms! {
     keys_as_a_slice_of_str: &[&str], "arrival";
 }
 
-/// A test of a batch that answers 1, has nothing for 2, and adds 3, which nobody asked for.
+/// A test of a batch that answers 1, and has nothing for 2.
 macro_rules! map_forms {
     ($($name:ident: $map:ty = $value:expr;)*) => {$(
         #[tokio::test(start_paused = true)]
@@ -102,7 +102,7 @@ async fn $name() {
 }
 
 fn pairs<M: FromIterator<(u64, Row)>>() -> M {
-    [3, 1].map(|id| (id, row(id))).into_iter().collect()
+    M::from_iter([(1, row(1))])
 }
 
 struct Opaque;

@@ -65,8 +65,23 @@ async fn reversed_rows_reach_their_own_keys() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn extra_rows_are_ignored() {
-    assert_keyed(&[9, 1, 2, 9, 3, 8], ALL, &[BATCH]).await;
+async fn extra_rows_cost_absent_keys_a_query_unless_match_by_is_written() {
+    #[request_collapser(batch = "Scripted::pairs", context(backend))]
+    async fn unaided(backend: &Scripted, id: u64) -> Option<Row> {
+        backend.0.one(id).await
+    }
+
+    #[request_collapser(batch = "Scripted::pairs", context(backend), match_by = |id| id)]
+    async fn matched(backend: &Scripted, id: u64) -> Option<Row> {
+        backend.0.one(id).await
+    }
+
+    let (backend, ids) = (Scripted::new(&[9, 1, 9]), [1, ABSENT]);
+    let expected = [Some(row(1)), None];
+    assert_eq!(spawn_each(ids, |id| unaided(backend, id)).await, expected);
+    assert_eq!(backend.0.queries(), ["many [1, 404]", "one 404"]);
+    assert_eq!(spawn_each(ids, |id| matched(backend, id)).await, expected);
+    assert_eq!(backend.0.queries(), ["many [1, 404]"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,7 +121,7 @@ async fn positional_values_line_up_after_a_caller_has_left() {
 
 #[tokio::test(start_paused = true)]
 async fn groups_keep_row_order_and_repeats() {
-    let backend = Scripted::new(&[31, 12, 90, 11, 12]);
+    let backend = Scripted::new(&[31, 12, 11, 12]);
     let answers = spawn_each(1..=3, |id| backend.grouped(id)).await;
     assert_eq!(
         answers,

@@ -169,7 +169,7 @@ async fn one_parent_to_many_rows() {
 
         async fn many(&self, parents: &[u64], level: u8) -> Res<Vec<Row>> {
             self.0.log("many", (parents, level)).await;
-            Ok([12, 21, 99, 11].map(row).into())
+            Ok([12, 21, 11].map(row).into())
         }
     }
 

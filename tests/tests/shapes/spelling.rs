@@ -55,16 +55,15 @@ impl Store {
     }
 }
 
-/// Methods that give a team's first member, or all of them, each with its own options.
+/// Functions that give a team's first member, or all of them, each with its own options. A function
+/// remembers a stray key, so each test has its own.
 macro_rules! lookups {
-    ($($name:ident -> $output:ident: ($($options:tt)*);)*) => {
-        impl Store {$(
-            #[request_collapser($($options)*)]
-            async fn $name(&self, team: &str) -> $output<Member> {
-                FromRows::from_rows(self.one(team).await)
-            }
-        )*}
-    };
+    ($($name:ident -> $output:ident: ($batch:ident $($options:tt)*);)*) => {$(
+        #[request_collapser(context(store), batch = Store::$batch $($options)*)]
+        async fn $name(store: &Store, team: &str) -> $output<Member> {
+            FromRows::from_rows(store.one(team).await)
+        }
+    )*};
 }
 
 trait FromRows {
@@ -84,17 +83,18 @@ impl FromRows for Option<Member> {
 }
 
 lookups! {
-    keyed -> Option: (batch = rows, row_key = |row| row.team);
-    paired -> Option: (batch = pairs);
-    grouped -> Vec: (batch = rows, group_by = |row| row.team);
-    defaulted -> Option: (batch = pairs, on_missing = default);
-    keyed_by_form -> Option: (batch = rows, row_key = |row| row.team, match_by = |team| team.to_lowercase());
-    paired_by_form -> Option: (batch = pairs, match_by = folded);
-    grouped_by_form -> Vec: (batch = rows, group_by = |row| Some(&row.team), match_by = |team: &str| folded(team));
+    keyed_by_form -> Option: (rows, row_key = |row| row.team, match_by = |team| team.to_lowercase());
+    paired_by_form -> Option: (pairs, match_by = folded);
+    grouped_by_form -> Vec: (rows, group_by = |row| Some(&row.team), match_by = |team: &str| folded(team));
 }
 
 #[tokio::test(start_paused = true)]
 async fn after_a_stray_key_the_keys_that_got_nothing_run_the_body() {
+    lookups! {
+        keyed -> Option: (rows, row_key = |row| row.team);
+        paired -> Option: (pairs);
+        grouped -> Vec: (rows, group_by = |row| row.team);
+    }
     let (store, teams) = (Store::new(), ["CORE", "docs", "none"]);
     let queries = [
         r#"many ["CORE", "docs", "none"]"#,
@@ -102,25 +102,28 @@ async fn after_a_stray_key_the_keys_that_got_nothing_run_the_body() {
         r#"one "none""#,
     ];
     assert_eq!(
-        spawn_each(teams, |team| store.keyed(team)).await,
+        spawn_each(teams, |team| keyed(store, team)).await,
         teams.map(first)
     );
     assert_eq!(store.0.queries(), queries);
     assert_eq!(
-        spawn_each(teams, |team| store.paired(team)).await,
+        spawn_each(teams, |team| paired(store, team)).await,
         teams.map(first)
     );
     assert_eq!(store.0.queries(), queries);
-    let groups = spawn_each(teams, |team| store.grouped(team)).await;
+    let groups = spawn_each(teams, |team| grouped(store, team)).await;
     assert_eq!(groups, teams.map(|team| select(&[team])));
     assert_eq!(store.0.queries(), queries);
 }
 
 #[tokio::test(start_paused = true)]
 async fn without_a_stray_key_an_absent_key_costs_no_query() {
+    lookups! {
+        keyed -> Option: (rows, row_key = |row| row.team);
+    }
     let (store, teams) = (Store::new(), ["core", "none"]);
     assert_eq!(
-        spawn_each(teams, |team| store.keyed(team)).await,
+        spawn_each(teams, |team| keyed(store, team)).await,
         teams.map(first)
     );
     assert_eq!(store.0.queries(), [r#"many ["core", "none"]"#]);
@@ -128,8 +131,11 @@ async fn without_a_stray_key_an_absent_key_costs_no_query() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_whose_caller_left_before_the_batch_counts_as_stray() {
+    lookups! {
+        keyed -> Option: (rows, row_key = |row| row.team);
+    }
     let store = Store::new();
-    let mut calls = ["CORE", "core"].map(|team| Box::pin(store.keyed(team)));
+    let mut calls = ["CORE", "core"].map(|team| Box::pin(keyed(store, team)));
     for call in &mut calls {
         assert!(futures::poll!(call).is_pending());
     }
@@ -141,30 +147,167 @@ async fn a_key_whose_caller_left_before_the_batch_counts_as_stray() {
 
 #[tokio::test(start_paused = true)]
 async fn on_missing_has_the_last_word_on_stray_keys() {
+    lookups! {
+        defaulted -> Option: (pairs, on_missing = default);
+    }
     let store = Store::new();
-    assert_eq!(store.defaulted("CORE").await, None);
+    assert_eq!(defaulted(store, "CORE").await, None);
     assert_eq!(store.0.queries(), [r#"many ["CORE"]"#]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_extra_key_is_ignored_only_if_it_is_one_integer() {
-    #[derive(Clone, PartialEq, Eq, Hash)]
-    struct Id(i32);
+async fn a_stray_key_is_remembered() {
+    lookups! {
+        keyed -> Option: (rows, row_key = |row| row.team);
+    }
+    let store = Store::new();
+    assert_eq!(keyed(store, "DOCS").await, first("docs"));
+    store.0.queries();
+    spawn_each(["core", "none"], |team| keyed(store, team)).await;
+    let queries = [r#"many ["core", "none"]"#, r#"one "none""#];
+    assert_eq!(store.0.queries(), queries);
+}
 
-    #[request_collapser(batch = async |_| [(extra.clone(), false)], key = key)]
-    async fn ran_the_body<K>(key: K, extra: K) -> Option<bool>
-    where
-        K: Clone + Eq + std::hash::Hash + Send + Sync + 'static,
-    {
-        Some(key != extra)
+#[tokio::test(start_paused = true)]
+async fn an_absent_key_runs_the_body_if_another_spelling_got_a_row() {
+    lookups! {
+        keyed -> Option: (rows, row_key = |row| row.team);
+        grouped -> Vec: (rows, group_by = |row| row.team);
+    }
+    let (store, teams) = (Store::new(), ["Core", "core", "none", "NONE"]);
+    let queries = [r#"many ["Core", "core", "none", "NONE"]"#, r#"one "Core""#];
+    let members = spawn_each(teams, |team| keyed(store, team)).await;
+    assert_eq!(members, teams.map(first));
+    assert_eq!(store.0.queries(), queries);
+    let groups = spawn_each(teams, |team| grouped(store, team)).await;
+    assert_eq!(groups, teams.map(|team| select(&[team])));
+    assert_eq!(store.0.queries(), queries);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_row_never_goes_to_another_spelling() {
+    #[request_collapser(batch = async |_| [("core", 1), ("Core", 2)])]
+    async fn exact(team: &str) -> Option<u64> {
+        assert_eq!(team, "CORE");
+        None
     }
 
-    assert_eq!(ran_the_body(1_u8, 2).await, None);
-    assert_eq!(ran_the_body(1_i128, 2).await, None);
-    assert_eq!(ran_the_body(Id(1), Id(2)).await, None);
-    assert_eq!(ran_the_body((1, 1), (1, 2)).await, Some(true));
-    assert_eq!(ran_the_body([1_u8; 16], [2; 16]).await, Some(true));
-    assert_eq!(ran_the_body(" ", "").await, Some(true));
+    let found = spawn_each(["Core", "CORE", "core"], exact).await;
+    assert_eq!(found, [Some(2), None, Some(1)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_runs_the_body_if_rows_came_in_another_spelling() {
+    lookups! {
+        grouped -> Vec: (rows, group_by = |row| row.team);
+        falling_back -> Vec: (rows, group_by = |row| row.team, on_missing = fallback);
+    }
+    let (store, teams) = (Store::new(), ["web", "Web", "docs"]);
+    let groups = spawn_each(teams, |team| grouped(store, team)).await;
+    assert_eq!(groups, teams.map(|team| select(&[team])));
+    let many = r#"many ["web", "Web", "docs"]"#;
+    assert_eq!(store.0.queries(), [many, r#"one "Web""#, r#"one "web""#]);
+
+    let teams = ["web", "docs"];
+    let groups = spawn_each(teams, |team| falling_back(store, team)).await;
+    assert_eq!(groups, teams.map(|team| select(&[team])));
+    assert_eq!(
+        store.0.queries(),
+        [r#"many ["web", "docs"]"#, r#"one "web""#]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_integer_may_be_respelt_too() {
+    const DAY: u64 = 86_400;
+
+    #[request_collapser(batch = "rates", context(db))]
+    async fn rate(db: &Db, time: u64) -> Option<u64> {
+        db.log("one", time).await;
+        Some(time / DAY)
+    }
+
+    async fn rates(db: &Db, times: &[u64]) -> HashMap<u64, u64> {
+        db.log("many", times).await;
+        times
+            .iter()
+            .map(|time| (time / DAY * DAY, time / DAY))
+            .collect()
+    }
+
+    let db = leak(Db::new());
+    assert_eq!(rate(db, DAY + 1).await, Some(1));
+    assert_eq!(db.queries(), ["many [86401]", "one 86401"]);
+    // No key of this batch is stray, so only the memory of the last one saves the second.
+    assert_eq!(
+        spawn_each([0, 1], |time| rate(db, time)).await,
+        [Some(0); 2]
+    );
+    assert_eq!(db.queries(), ["many [0, 1]", "one 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_stray_key_that_is_like_no_other_any_list_may_be_short() {
+    /// The store takes all times of one ten for the same.
+    fn events(times: &[u64]) -> Vec<u64> {
+        let is_asked = |event: &u64| times.iter().any(|time| time / 10 == event / 10);
+        [10, 11].into_iter().filter(is_asked).collect()
+    }
+
+    #[request_collapser(batch = async |times| events(&times), group_by = |event| event)]
+    async fn events_near(time: u64) -> Vec<u64> {
+        events(&[time])
+    }
+
+    assert_eq!(events_near(10).await, [10, 11]);
+    assert_eq!(spawn_each([10, 11], events_near).await, [[10, 11]; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_can_say_none_has_not_answered_the_keys_that_it_leaves_out() {
+    #[request_collapser(batch = "first_two", context(db))]
+    async fn plain(db: &Db, id: u64) -> Option<Row> {
+        db.one(id).await
+    }
+
+    #[request_collapser(batch = async |ids| first_two(db, &ids).await.into_iter().map(|(id, row)| (id, Res::Ok(row))), context(db), match_by = |id| id)]
+    async fn matched(db: &Db, id: u64) -> Res<Option<Row>> {
+        Ok(db.one(id).await)
+    }
+
+    async fn first_two(db: &Db, ids: &[u64]) -> Vec<(u64, Option<Row>)> {
+        let mut rows = db.map(ids).await;
+        ids[..2].iter().map(|id| (*id, rows.remove(id))).collect()
+    }
+
+    let (db, ids) = (leak(Db::new()), [1, ABSENT, 2]);
+    let expected = [Some(row(1)), None, Some(row(2))];
+    assert_eq!(spawn_each(ids, |id| plain(db, id)).await, expected);
+    assert_eq!(db.queries(), ["many [1, 404, 2]", "one 2"]);
+    assert_eq!(
+        spawn_each(ids, |id| matched(db, id)).await,
+        expected.map(Ok)
+    );
+    assert_eq!(db.queries(), ["many [1, 404, 2]", "one 2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_none_is_doubted_in_a_map_but_not_in_its_position() {
+    #[request_collapser(batch = async |_| [("core", Some(1)), ("Core", None)])]
+    async fn mapped(_team: &str) -> Option<u64> {
+        Some(1)
+    }
+
+    #[request_collapser(batch = async |_| vec![Some(1), None], positional)]
+    async fn in_order(team: &str) -> Option<u64> {
+        unreachable!("{team} is in the batch")
+    }
+
+    assert_eq!(spawn_each(["core", "Core"], mapped).await, [Some(1); 2]);
+    assert_eq!(
+        spawn_each(["core", "Core"], in_order).await,
+        [Some(1), None]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -172,11 +315,11 @@ async fn match_by_answers_every_spelling_from_one_batch() {
     let (store, teams) = (Store::new(), ["Core", "core", "DOCS", "none", "NONE"]);
     let expected = teams.map(first);
     assert_eq!(
-        spawn_each(teams, |team| store.keyed_by_form(team)).await,
+        spawn_each(teams, |team| keyed_by_form(store, team)).await,
         expected
     );
     assert_eq!(
-        spawn_each(teams, |team| store.paired_by_form(team)).await,
+        spawn_each(teams, |team| paired_by_form(store, team)).await,
         expected
     );
     assert_eq!(
@@ -188,7 +331,7 @@ async fn match_by_answers_every_spelling_from_one_batch() {
 #[tokio::test(start_paused = true)]
 async fn match_by_groups_rows_however_they_are_spelt() {
     let (store, teams) = (Store::new(), ["web", "WEB", "none"]);
-    let groups = spawn_each(teams, |team| store.grouped_by_form(team)).await;
+    let groups = spawn_each(teams, |team| grouped_by_form(store, team)).await;
     assert_eq!(groups, teams.map(|team| select(&[team])));
     assert_eq!(groups[0].len(), 2);
     assert_eq!(store.0.queries(), [r#"many ["web", "WEB", "none"]"#]);
@@ -197,7 +340,7 @@ async fn match_by_groups_rows_however_they_are_spelt() {
 #[tokio::test(start_paused = true)]
 async fn two_rows_of_one_form_send_each_spelling_to_the_body() {
     let (store, teams) = (Store::new(), ["web", "WEB"]);
-    let answers = spawn_each(teams, |team| store.keyed_by_form(team)).await;
+    let answers = spawn_each(teams, |team| keyed_by_form(store, team)).await;
     assert_eq!(answers, teams.map(first));
     let queries = [r#"many ["web", "WEB"]"#, r#"one "WEB""#, r#"one "web""#];
     assert_eq!(store.0.queries(), queries);
