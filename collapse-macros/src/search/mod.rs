@@ -14,6 +14,7 @@ mod sieve;
 #[cfg(test)]
 mod tests;
 mod tokens;
+mod toml;
 mod workspace;
 
 use std::path::PathBuf;

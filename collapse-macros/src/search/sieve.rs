@@ -1,7 +1,11 @@
 //! Rules out, cheaply, the files and directories that can lead to no declaration.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::{fs, thread};
+
+const THREADS: usize = 4;
+/// Fewer files are read in less time than a thread takes to start.
+const SMALLEST_SHARE: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Sieve {
@@ -29,14 +33,32 @@ impl Sieve {
         sifted.any(|sifted| path.strip_prefix(sifted).is_ok_and(stays_inside))
     }
 
+    /// Reading the files is most of the search, so many are shared out among threads.
     fn sift(&mut self, directory: &Path) {
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if path.extension() != Some("rs".as_ref()) {
-                self.sift(&path);
-            } else if is_notable(&path) {
-                self.notable.push(path);
+        let mut files = Vec::new();
+        add_files(directory, &mut files);
+        let notable = |share: &[PathBuf]| {
+            Vec::from_iter(share.iter().filter(|file| is_notable(file)).cloned())
+        };
+        let mut shares = files.chunks(files.len().div_ceil(THREADS).max(SMALLEST_SHARE));
+        let own = shares.next().unwrap_or_default();
+        thread::scope(|scope| {
+            let others = Vec::from_iter(shares.map(|share| scope.spawn(move || notable(share))));
+            self.notable.extend(notable(own));
+            for other in others {
+                self.notable
+                    .extend(other.join().expect("reading does not panic"));
             }
+        });
+    }
+}
+
+fn add_files(directory: &Path, files: &mut Vec<PathBuf>) {
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        let path = entry.path();
+        match path.extension() == Some("rs".as_ref()) {
+            true => files.push(path),
+            false => add_files(&path, files),
         }
     }
 }
