@@ -34,6 +34,8 @@ struct Notes(PgPool);
 impl Notes {
     #[write_collapser(
         batch = "add_all",
+        independent,
+        split_if = |_| false,
         scope = global,
         max_wait_ms = 90_000,
         task_locals(same(TENANT))
