@@ -43,7 +43,7 @@ enum Section {
     /// Throughput on PostgreSQL.
     Postgres,
     /// Latency and throughput through faults, on a PostgreSQL cluster that it starts itself.
-    Faults,
+    Faults(faults::Args),
     /// Debug compile time.
     Compile,
     /// CPU time per item of the Flusher.
@@ -93,8 +93,8 @@ impl Cli {
                     charts::open_loop(&docs.join("open-loop.svg"), &results)?;
                 }
             }
-            Section::Faults => {
-                let trials = faults::run()?;
+            Section::Faults(args) => {
+                let trials = faults::run(args)?;
                 if self.charts {
                     charts::faults(&docs.join("faults.svg"), &trials)?;
                 }

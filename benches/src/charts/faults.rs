@@ -1,4 +1,4 @@
-//! Latency and throughput against time, with a column for each load.
+//! Latency and throughput against time, with a pair of panels for each load.
 
 use std::ops::Range;
 use std::path::Path;
@@ -12,20 +12,23 @@ use super::{Area, GREY, GRID, draw, legend, stroke, text};
 use crate::sections::faults::{Run, SECONDS, Trial, seconds};
 
 const FAULT: RGBColor = RGBColor(253, 231, 170);
+const PANEL_HEIGHT: u32 = 270;
 const LATENCIES_MS: Range<f64> = 70.0..90_000.0;
 
 pub fn faults(file: &Path, trials: &[Trial]) -> Result<()> {
-    draw(file, (1000, 620), |area| {
+    let (columns, rows) = (trials.len().min(2), 2 * trials.len().div_ceil(2));
+    let height = PANEL_HEIGHT * rows as u32;
+    draw(file, (1000, height + 80), |area| {
         let title = "PostgreSQL through faults: a pool of 10, 100 ms queries, default settings";
-        let (panels, below) = area.titled(title, text(20))?.split_vertically(540);
-        let cells = panels.split_evenly((2, trials.len()));
-        for (column, trial) in trials.iter().enumerate() {
-            let (upper, lower) = (&cells[column], &cells[trials.len() + column]);
-            let title = format!("{} calls/s: p99 latency, ms", trial.rate);
-            panel(upper, &title, trial, LATENCIES_MS.log_scale(), Run::p99_ms)?;
-            let title = format!("{} calls/s: answers per second", trial.rate);
-            let rates = 0.0..f64::from(trial.rate) * 4.0;
-            panel(lower, &title, trial, rates, Run::answers_per_second)?;
+        let (panels, below) = area.titled(title, text(20))?.split_vertically(height);
+        let cells = panels.split_evenly((rows / 2, columns));
+        for (cell, trial) in cells.iter().zip(trials) {
+            let (upper, lower) = cell.split_vertically(PANEL_HEIGHT);
+            let title = format!("{}: p99 latency, ms", trial.load);
+            panel(&upper, &title, trial, LATENCIES_MS.log_scale(), Run::p99_ms)?;
+            let title = format!("{}: answers per second", trial.load);
+            let rates = 0.0..f64::from(trial.load.rate()) * 4.0;
+            panel(&lower, &title, trial, rates, Run::answers_per_second)?;
         }
         let contenders = trials[0].runs.iter().map(|run| run.contender);
         legend(&below.margin(0, 0, 330, 300), (1, 2), contenders)

@@ -4,66 +4,120 @@ mod run;
 mod server;
 mod store;
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
 use collapse_benches::contenders::Contender;
 use collapse_benches::report::{self, figure};
 use collapse_benches::threads::Threads;
 use collapse_runtime::stats;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use self::run::Call;
 pub use self::run::{Run, seconds};
 pub use self::server::{Fault, Server};
-use self::store::{SCHEMA, Store};
+use self::store::{FUNCTIONS, SCHEMA, Store};
 use super::open_loop::poisson;
 
+#[derive(Parser)]
+pub struct Args {
+    /// Run only this load, which takes just under a minute.
+    #[arg(long)]
+    load: Option<Load>,
+}
+
 /// Direct calls can serve just under 100 a second.
-const RATES: [u32; 2] = [80, 1000];
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Load {
+    /// 80 reads a second.
+    Light,
+    /// 1,000 reads a second.
+    Heavy,
+    /// 70 reads a second, from 200 tenants that share the pool but may not share a batch.
+    Tenants,
+    /// 1,000 writes a second.
+    Writes,
+}
+
+impl Load {
+    pub fn rate(self) -> u32 {
+        match self {
+            Self::Light => 80,
+            Self::Tenants => 70,
+            Self::Heavy | Self::Writes => 1000,
+        }
+    }
+
+    fn tenants(self) -> u32 {
+        if self == Self::Tenants { 200 } else { 1 }
+    }
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rate = self.rate();
+        match self {
+            Self::Light | Self::Heavy => write!(f, "{rate} reads/s"),
+            Self::Tenants => write!(f, "{rate} reads/s, {} tenants", self.tenants()),
+            Self::Writes => write!(f, "{rate} writes/s"),
+        }
+    }
+}
+
 /// With the second at which each begins. The gaps leave direct calls time to catch up.
 const FAULTS: [(Fault, u32); 3] = [
     (Fault::Lock, 8),
     (Fault::Restart, 26),
     (Fault::BatchFails, 40),
 ];
-pub const SECONDS: u32 = 54;
+pub const SECONDS: u32 = 53;
 /// How long after the last arrival a run is cut off.
-const GRACE: Duration = Duration::from_secs(3);
+const GRACE: Duration = Duration::from_secs(2);
 
 /// One load. Its runs were made side by side, so they met the very same faults.
 pub struct Trial {
-    pub rate: u32,
+    pub load: Load,
     pub faults: Vec<(Fault, Range<f64>)>,
     pub runs: [Run; 2],
 }
 
-pub fn run() -> Result<Vec<Trial>> {
-    let (server, runtime) = (Server::start(&[])?, Threads::TwoWorkers.runtime()?);
-    runtime.block_on(server.execute(SCHEMA))?;
-    let measure = |rate| {
-        report::heading(format_args!("Faults: {rate} calls/s"));
-        let trial = runtime.block_on(measure(&server, rate))?;
+pub fn run(args: &Args) -> Result<Vec<Trial>> {
+    let server = Server::start(&[])?;
+    Threads::TwoWorkers
+        .runtime()?
+        .block_on(server.execute(SCHEMA))?;
+    let measure = |load: &Load| {
+        report::heading(format_args!("Faults: {load}"));
+        // A runtime for each, so that no load starts with what another taught the function.
+        let trial = Threads::TwoWorkers
+            .runtime()?
+            .block_on(measure(&server, *load))?;
         print(&trial);
         Ok(trial)
     };
-    let trials = RATES.into_iter().map(measure).collect();
-    if let Some(stats) = stats::function("faults") {
+    let loads = Load::value_variants().iter();
+    let chosen = loads.filter(|load| args.load.is_none_or(|only| only == **load));
+    let trials = chosen.map(measure).collect();
+    for stats in FUNCTIONS.into_iter().filter_map(stats::function) {
         println!("`{stats}`\n");
     }
     trials
 }
 
-async fn measure(server: &Server, rate: u32) -> Result<Trial> {
-    let direct = Store::connect(&server.url).await?;
-    let attribute = Store::connect(&server.url).await?;
+async fn measure(server: &Server, load: Load) -> Result<Trial> {
+    let direct = Store::connect(&server.url, Contender::Direct).await?;
+    let attribute = Store::connect(&server.url, Contender::Attribute).await?;
     let start = Instant::now();
     // In tasks of their own, since a restart blocks this one.
-    let direct = tokio::spawn(load(Contender::Direct, direct, rate, start));
-    let attribute = tokio::spawn(load(Contender::Attribute, attribute, rate, start));
+    let direct = tokio::spawn(offer(load, direct, start));
+    let attribute = tokio::spawn(offer(load, attribute, start));
     let mut faults = Vec::new();
     for (fault, second) in FAULTS {
         sleep_until(start + Duration::from_secs(second.into())).await;
@@ -71,39 +125,40 @@ async fn measure(server: &Server, rate: u32) -> Result<Trial> {
         faults.push((fault, second.into()..start.elapsed().as_secs_f64()));
     }
     let runs = [direct.await??, attribute.await??];
-    Ok(Trial { rate, faults, runs })
+    Ok(Trial { load, faults, runs })
 }
 
-async fn load(contender: Contender, store: Store, rate: u32, start: Instant) -> Result<Run> {
-    let store = Arc::new(store);
+async fn offer(load: Load, store: Store, start: Instant) -> Result<Run> {
+    let (contender, store) = (store.contender, Arc::new(store));
     let cut_off = start + Duration::from_secs(SECONDS.into()) + GRACE;
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(2);
     let mut tasks = Vec::new();
-    for (id, due) in (0..).zip(poisson(rate, SECONDS)?) {
+    for (id, due) in (0..).zip(poisson(load.rate(), SECONDS)?) {
         sleep_until(start + due).await;
-        let store = Arc::clone(&store);
+        let (store, tenant) = (Arc::clone(&store), rng.random_range(0..load.tenants()));
         let call = async move {
-            let answer = match contender {
-                Contender::Attribute => store.collapsed(id).await,
-                _ => store.one(id).await,
+            let is_right = match load {
+                // What was written is checked at the end.
+                Load::Writes => store.write(id).await.map(|()| true),
+                _ => store.read(tenant, id).await.map(|value| value == Some(-id)),
             };
-            (answer, start.elapsed().as_secs_f64())
+            (is_right.ok(), start.elapsed().as_secs_f64())
         };
         tasks.push((id, due, tokio::spawn(timeout_at(cut_off, call))));
     }
 
     let mut calls = Vec::new();
     for (id, due, task) in tasks {
-        let (answer, ended) = match task.await? {
-            Ok((answer, ended)) => (answer.ok(), ended),
-            Err(_) => (None, f64::INFINITY),
-        };
-        let is_right = answer.is_none_or(|value| value == Some(-id));
-        ensure!(is_right, "{contender} answered {id} with {answer:?}");
+        let (is_right, ended) = task.await?.unwrap_or((None, f64::INFINITY));
+        ensure!(is_right != Some(false), "{contender} answered {id} wrongly");
         calls.push(Call {
             due: due.as_secs_f64(),
             ended,
-            is_answered: answer.is_some(),
+            is_answered: is_right.is_some(),
         });
+    }
+    if load == Load::Writes {
+        check_writes(&store, &calls).await?;
     }
     store.pool.close().await;
     Ok(Run {
@@ -111,6 +166,17 @@ async fn load(contender: Contender, store: Store, rate: u32, start: Instant) -> 
         calls,
         queries: store.queries.load(Relaxed),
     })
+}
+
+/// No item is written twice, and `Ok` means written.
+async fn check_writes(store: &Store, calls: &[Call]) -> Result<()> {
+    let (contender, written) = (store.contender, store.times_written().await?);
+    for (id, call) in (0..).zip(calls) {
+        let times = written.get(&id).copied().unwrap_or(0);
+        let is_right = times == 1 || times == 0 && !call.is_answered;
+        ensure!(is_right, "{contender} wrote {id} {times} times");
+    }
+    Ok(())
 }
 
 fn print(trial: &Trial) {

@@ -44,16 +44,14 @@ impl Server {
     pub async fn suffer(&self, fault: Fault) -> Result<()> {
         match fault {
             Fault::Lock => {
-                self.execute("BEGIN; LOCK TABLE items; SELECT pg_sleep(2); COMMIT")
+                self.execute("BEGIN; LOCK TABLE items, events; SELECT pg_sleep(2); COMMIT")
                     .await
             }
             Fault::Restart => block_in_place(|| script(&["restart", &self.url]).map(drop)),
             Fault::BatchFails => {
-                self.execute("ALTER VIEW batched_items RENAME TO gone")
-                    .await?;
+                self.execute("ALTER SCHEMA batched RENAME TO gone").await?;
                 sleep(Duration::from_millis(500)).await;
-                self.execute("ALTER VIEW gone RENAME TO batched_items")
-                    .await
+                self.execute("ALTER SCHEMA gone RENAME TO batched").await
             }
         }
     }
