@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 
 use super::key_errors::{Copier, KeyError, SomeKeysFail};
 use super::keys::Keys;
-use super::likeness::Likeness;
 use super::output::Fetched;
 use super::shape::{Carries, Shape};
 use super::table::{Answer, Table};
@@ -19,6 +18,8 @@ pub struct Answers<'a, K, R, V, P> {
     all_keys: &'a [K],
     pub(super) tally: Tally,
     values: Vec<V>,
+    /// How many of `values` came from no row.
+    kept: usize,
     copy_error: Option<Copier<R>>,
     per_key: PhantomData<P>,
 }
@@ -52,6 +53,7 @@ impl<'a, K: Clone + 'static, R: Carries<V>, V, P> Answers<'a, K, R, V, P> {
             all_keys,
             tally: Tally::new(all_keys.len(), keys.sent(), R::IS_OPTIONAL),
             values: Vec::with_capacity(all_keys.len()),
+            kept: 0,
             copy_error,
             per_key: PhantomData,
         }
@@ -60,6 +62,7 @@ impl<'a, K: Clone + 'static, R: Carries<V>, V, P> Answers<'a, K, R, V, P> {
 
 impl<K, R, V, P> Answers<'_, K, R, V, P> {
     /// The index of a key that the batch returned, or `None` if it was not asked for that key.
+    #[inline]
     pub(super) fn index_of<Q>(&mut self, key: &Q) -> Option<usize>
     where
         K: Borrow<Q>,
@@ -68,7 +71,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
         match self.keys.index_of(self.all_keys, key) {
             Some(index) if self.tally.was_sent(index) => Some(index),
             _ => {
-                self.tally.strays.push(Likeness::of(key));
+                self.tally.add_stray(key);
                 None
             }
         }
@@ -93,6 +96,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
 
     /// Keeps `value` for the keys that get no row, and gives its place.
     pub(super) fn keep(&mut self, value: V) -> Answer {
+        self.kept += 1;
         self.values.push(value);
         Answer::At(self.values.len() as u32 - 1)
     }
@@ -120,8 +124,9 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
         K: Hash,
         V: Send + Sync + 'static,
     {
+        let with_value = self.values.len() - self.kept;
         let table = Table {
-            directory: self.tally.take_directory(&self.all_keys),
+            directory: self.tally.take_directory(&self.all_keys, with_value),
             values: self.values,
         };
         Fetched::new(self.tally.report(Box::new(table)))

@@ -17,8 +17,9 @@ const STRAY_KEY: &str = "the batch returned a key that nobody asked for, so from
     rows, leave them out or write `match_by = |key| key`";
 
 impl Tally {
-    /// Call it once all rows are in, if they were matched to keys by equality.
-    pub(super) fn doubt_answers(&mut self, keys: &dyn Spellings) {
+    /// Call it once all rows are in, if they were matched to keys by equality. `answered` is how many
+    /// keys got a row or an error.
+    pub(super) fn doubt_answers(&mut self, keys: &dyn Spellings, answered: usize) {
         if !self.strays.is_empty() {
             self.learn_from_strays(keys);
         }
@@ -27,14 +28,14 @@ impl Tally {
             self.when_absent = Answer::MISSING;
         }
         // The keys that rows came under. A key that has rows can have lost others only to a second.
-        let spellings = self.answered + self.strays.len();
+        let spellings = answered + self.strays.len();
         let may_be_short = self.is_grouped && spellings > 1;
         if may_be_short && function.has_had_unlike_stray_key.load(Relaxed) {
             let lists = self.answers.iter_mut().flatten();
             lists.for_each(|answer| *answer = Answer::MISSING);
             return;
         }
-        let may_be_false = self.answered < self.sent && spellings > 0 && self.trusts_absence();
+        let may_be_false = answered < self.sent && spellings > 0 && self.trusts_absence();
         if (may_be_short || may_be_false) && keys.have_text() {
             self.doubt_alike(keys);
         }

@@ -6,7 +6,7 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use any_ascii::any_ascii_char;
+use any_ascii::any_ascii;
 use foldhash::fast::{FixedState, FoldHasher};
 
 /// Equal for keys that are alike.
@@ -14,7 +14,6 @@ use foldhash::fast::{FixedState, FoldHasher};
 pub(super) struct Likeness(u64);
 
 impl Likeness {
-    #[cold]
     pub(super) fn of<Q: Hash + ?Sized>(key: &Q) -> Self {
         Self(Folder::of(key).finish())
     }
@@ -59,22 +58,19 @@ impl Folder {
         folder
     }
 
-    fn write_text(&mut self, text: &str) {
-        self.has_text = true;
-        let mut has_begun = false;
-        let mut write = |byte: u8| {
-            let is_padding = byte.is_ascii_whitespace() || byte == b'0' && !has_begun;
-            if !is_padding && !matches!(byte, b'-' | b'{' | b'}') {
-                has_begun = true;
-                self.hasher.write_u8(byte.to_ascii_lowercase());
+    /// `text` must be ASCII. A byte at a time, FNV is several times as quick as the main hasher.
+    fn write_text(&mut self, text: &[u8]) {
+        const FNV_PRIME: u64 = 0x100_0000_01b3;
+        let mut hash = 0;
+        for byte in text {
+            match byte {
+                b' ' | b'\t' | b'\r' | b'\n' | b'-' | b'{' | b'}' => {}
+                b'0' if hash == 0 => {}
+                _ => hash = (hash ^ u64::from(byte.to_ascii_lowercase())).wrapping_mul(FNV_PRIME),
             }
-        };
-        if text.is_ascii() {
-            return text.bytes().for_each(write);
         }
-        for letter in text.chars().flat_map(char::to_lowercase) {
-            any_ascii_char(letter).bytes().for_each(&mut write);
-        }
+        self.hasher.write_u64(hash);
+        self.has_text = true;
     }
 }
 
@@ -90,9 +86,14 @@ macro_rules! write_integers {
 impl Hasher for Folder {
     fn write(&mut self, bytes: &[u8]) {
         // Small numbers in an array are valid UTF-8 too, but have zero bytes.
-        match std::str::from_utf8(bytes) {
-            Ok(text) if !bytes.contains(&0) => self.write_text(text),
-            _ => self.hasher.write(bytes),
+        if bytes.contains(&0) {
+            self.hasher.write(bytes);
+        } else if bytes.is_ascii() {
+            self.write_text(bytes);
+        } else if let Ok(text) = std::str::from_utf8(bytes) {
+            self.write_text(any_ascii(&text.to_lowercase()).as_bytes());
+        } else {
+            self.hasher.write(bytes);
         }
     }
 

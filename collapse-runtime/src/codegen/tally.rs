@@ -1,5 +1,6 @@
 //! The part of building a table that depends on none of the user's types, and so is compiled once.
 
+use std::hash::Hash;
 use std::mem;
 
 use super::likeness::{Likeness, Spellings};
@@ -12,9 +13,8 @@ pub(super) struct Tally {
     pub(super) function: &'static Function,
     /// `None` where a key was sent and has no row yet.
     pub(super) answers: AnswersByKey,
-    /// How many keys were sent, and how many of those have a row or an error.
+    /// How many keys were sent.
     pub(super) sent: usize,
-    pub(super) answered: usize,
     /// Which keys the batch gave a `None`. Empty if it has no way to, or cannot leave a key out.
     got_none: Vec<bool>,
     errors: Vec<Box<Erased>>,
@@ -44,7 +44,6 @@ impl Tally {
             function: sent.function,
             answers,
             sent: sent.subset.as_ref().map_or(all_keys, |subset| subset.len()),
-            answered: 0,
             got_none: Vec::new(),
             errors: Vec::new(),
             when_absent: match is_optional {
@@ -72,7 +71,6 @@ impl Tally {
         let Some(index) = index else { return false };
         let is_first = self.answers[index].is_none();
         self.answers[index] = Some(if is_first {
-            self.answered += 1;
             answer
         } else {
             // Picking one of two rows could hand a caller the wrong one.
@@ -114,9 +112,15 @@ impl Tally {
         }
     }
 
-    pub(super) fn take_directory(&mut self, keys: &dyn Spellings) -> Directory {
+    #[cold]
+    pub(super) fn add_stray<Q: Hash + ?Sized>(&mut self, key: &Q) {
+        self.strays.push(Likeness::of(key));
+    }
+
+    /// `with_value` is how many keys have claimed a value.
+    pub(super) fn take_directory(&mut self, keys: &dyn Spellings, with_value: usize) -> Directory {
         if self.is_matched_by_equality {
-            self.doubt_answers(keys);
+            self.doubt_answers(keys, with_value + self.errors.len());
         }
         if self.on_missing.is_none() {
             for (answer, got_none) in self.answers.iter_mut().zip(&self.got_none) {

@@ -77,7 +77,7 @@ async fn clones_of_a_pool_share_a_batch_and_each_transaction_reads_its_own_rows(
         note(&clone, 2)
     );
     assert_texts(notes.unwrap().into());
-    assert_eq!((watch.batch_sizes("note"), watch.bodies()), (vec![2], 2));
+    assert_eq!((watch.queries(), watch.bodies()), (3, 2));
 
     let [writer, reader] = [&writer, &reader].map(DatabaseExecutor::from);
     let [pool, clone] = [&pool, &clone].map(DatabaseExecutor::from);
@@ -88,8 +88,5 @@ async fn clones_of_a_pool_share_a_batch_and_each_transaction_reads_its_own_rows(
         note_by_enum(&clone, 2),
     );
     assert_texts(notes.unwrap().into());
-    assert_eq!(
-        (watch.batch_sizes("note_by_enum"), watch.bodies()),
-        (vec![2], 4)
-    );
+    assert_eq!((watch.queries(), watch.bodies()), (6, 4));
 }
