@@ -14,7 +14,8 @@ use collapse_benches::options::Options;
 use collapse_benches::report::{self, Targets, figure};
 use collapse_benches::sampling::{Series, interleave};
 use collapse_benches::threads::Threads;
-use collapse_runtime::{Settings, request_collapser};
+use collapse_runtime::{Settings, request_collapser, stats};
+use collapse_sqlx::sql_collapser;
 
 use crate::catalog::database::Database;
 use crate::catalog::model::Product;
@@ -41,25 +42,28 @@ enum Way {
     Attribute,
     AttributeWithMinimum,
     AttributeWithMaximum,
+    Derived,
     AsyncGraphql,
 }
 
 impl Way {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Direct,
         Self::DirectWithAny,
         Self::Attribute,
         Self::AttributeWithMinimum,
         Self::AttributeWithMaximum,
+        Self::Derived,
         Self::AsyncGraphql,
     ];
 
     fn contender(self) -> Contender {
         match self {
             Self::Direct | Self::DirectWithAny => Contender::Direct,
-            Self::Attribute | Self::AttributeWithMinimum | Self::AttributeWithMaximum => {
-                Contender::Attribute
-            }
+            Self::Attribute
+            | Self::AttributeWithMinimum
+            | Self::AttributeWithMaximum
+            | Self::Derived => Contender::Attribute,
             Self::AsyncGraphql => Contender::AsyncGraphql,
         }
     }
@@ -72,6 +76,7 @@ impl fmt::Display for Way {
             Self::DirectWithAny => ", `= ANY($1)`",
             Self::AttributeWithMinimum => ", `min_batch_size = 2`",
             Self::AttributeWithMaximum => ", `max_batch_size = 128`",
+            Self::Derived => return f.write_str("`#[sql_collapser]`"),
             Self::Attribute | Self::AsyncGraphql => "",
         };
         write!(f, "{}{variant}", self.contender())
@@ -153,6 +158,17 @@ fn print(clients: usize, all: &[Series<Way, Run>]) {
         let what = "Calls/s ÷ direct, with `min_batch_size = 2`";
         targets.at_least(0.95, what, &ours.over(direct, speed));
     }
+    let (rival, least, what) = match clients {
+        1 => (Way::Direct, 0.95, "`#[sql_collapser]` ÷ direct"),
+        _ => (
+            Way::Attribute,
+            0.85,
+            "`#[sql_collapser]` ÷ the hand-written batch",
+        ),
+    };
+    if let Some((ours, rival)) = find(Way::Derived).zip(find(rival)) {
+        targets.at_least(least, what, &ours.over(rival, speed));
+    }
     targets.print();
 }
 
@@ -180,14 +196,29 @@ async fn measure(
                 Way::Attribute => Ok(catalog.collapsed(id).await?),
                 Way::AttributeWithMinimum => Ok(catalog.collapsed_from_two(id).await?),
                 Way::AttributeWithMaximum => Ok(catalog.collapsed_up_to_128(id).await?),
+                Way::Derived => Ok(catalog.derived(id).await?),
                 Way::AsyncGraphql => loader.load_one(id).await,
             }
         }
     };
+    let before = derived_counts();
+    let timings = replay(keys, clients, look_up).await?;
+    let after = derived_counts();
     Ok(Run {
-        timings: replay(keys, clients, look_up).await?,
-        queries: catalog.queries.load(Relaxed),
-        fallbacks: catalog.fallbacks.load(Relaxed),
+        timings,
+        queries: catalog.queries.load(Relaxed) + after.0 - before.0,
+        fallbacks: catalog.fallbacks.load(Relaxed) + after.1 - before.1,
+    })
+}
+
+/// The queries and fallbacks so far of [`Catalog::derived`], which has no batch function to count in.
+fn derived_counts() -> (u64, u64) {
+    stats::function("derived").map_or((0, 0), |it| {
+        let (batches, fallbacks) = (
+            it.batches + it.restarts + it.resent_batches,
+            it.fallbacks.total(),
+        );
+        (batches + fallbacks + it.unbatched_calls, fallbacks)
     })
 }
 
@@ -223,6 +254,23 @@ impl Catalog {
     async fn collapsed_up_to_128(&self, id: i64) -> sqlx::Result<Option<Product>> {
         self.fallbacks.fetch_add(1, Relaxed);
         self.one(id).await
+    }
+
+    /// The query of [`Database::product`].
+    #[sql_collapser(name = "derived")]
+    async fn derived(&self, id: i64) -> sqlx::Result<Option<Product>> {
+        let Database::Postgres(pool) = &self.database else {
+            unreachable!("this section opens only PostgreSQL");
+        };
+        let row = sqlx::query_as("SELECT id, name, price_cents FROM products WHERE id = $1")
+            .bind(id)
+            .fetch_optional(pool)
+            .await?;
+        Ok(row.map(|(id, name, price_cents)| Product {
+            id,
+            name,
+            price_cents,
+        }))
     }
 }
 

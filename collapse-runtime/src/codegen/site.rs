@@ -74,9 +74,12 @@ impl<P: Partition> Site<P> {
 }
 
 /// The path of the function that a closure is in, as it was written: without the erased lifetimes,
-/// or the prefix with which bon's `#[builder]` renames a function.
+/// or the prefix with which bon's `#[builder]` renames a function, or the inner function that
+/// `#[sql_collapser]` generates.
 fn function_path(closure_name: &str) -> String {
-    let path = closure_name.trim_end_matches("::{{closure}}");
+    let inner = closure_name.find("::__collapsed_query");
+    let path =
+        closure_name[..inner.unwrap_or(closure_name.len())].trim_end_matches("::{{closure}}");
     path.replace("'_, ", "")
         .replace("<'_>", "")
         .replace("::__orig_", "::")

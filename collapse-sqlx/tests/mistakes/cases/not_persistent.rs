@@ -1,0 +1,12 @@
+use collapse_sqlx::sql_collapser;
+
+#[sql_collapser]
+async fn name(pool: &sqlx::PgPool, id: i64) -> sqlx::Result<String> {
+    sqlx::query_scalar("SELECT name FROM users WHERE id = $1")
+        .bind(id)
+        .persistent(false)
+        .fetch_one(pool)
+        .await
+}
+
+fn main() {}

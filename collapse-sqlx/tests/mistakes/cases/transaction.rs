@@ -1,0 +1,11 @@
+use collapse_sqlx::sql_collapser;
+
+#[sql_collapser]
+async fn name(tx: &mut sqlx::PgTransaction<'_>, id: i64) -> sqlx::Result<String> {
+    sqlx::query_scalar("SELECT name FROM users WHERE id = $1")
+        .bind(id)
+        .fetch_one(&mut **tx)
+        .await
+}
+
+fn main() {}
