@@ -22,7 +22,19 @@ impl Plan<'_> {
                 __collapse::Step::TimedOut => #on_timeout,
             }
         );
-        self.if_collapsed(wait, code!(Span::call_site()=> shape.run_directly()))
+        self.unless_named(self.if_collapsed(wait, code!(Span::call_site()=> shape.run_directly())))
+    }
+
+    /// Keeps a call that only names its entry in the request cache from going on to `run`.
+    pub(super) fn unless_named(&self, run: TokenStream) -> TokenStream {
+        if self.options.request_cache.is_none() {
+            return run;
+        }
+        code!(Span::call_site()=>
+            let mut run = { #run };
+            run.stop_if_named().await;
+            run
+        )
     }
 
     /// Under `verify`, makes `waiter` send a sample of calls on to the body.

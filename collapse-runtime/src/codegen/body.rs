@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use super::naming::StopIfNamed;
 use super::shape::{Carries, Shape};
 use super::table::copier;
 use super::verify::Check;
@@ -30,6 +31,14 @@ impl<R, V> Body<R, V> {
     pub(super) fn new(run: BodyRun, check: Option<Box<Check>>) -> Self {
         let shape = PhantomData;
         Self { run, check, shape }
+    }
+
+    pub fn stop_if_named(&mut self) -> StopIfNamed
+    where
+        R: Carries<V>,
+        V: Clone + Send + Sync + 'static,
+    {
+        StopIfNamed::new::<R, V>(|| self.run.take_cache_miss())
     }
 
     pub fn around<F: Future<Output = R>>(self, body: F) -> Running<F, R, V> {

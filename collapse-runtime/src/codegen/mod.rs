@@ -31,6 +31,7 @@ mod key_errors;
 mod keys;
 mod likeness;
 mod matching;
+mod naming;
 mod output;
 mod owned;
 mod rows;

@@ -11,13 +11,14 @@ use super::fallback::{BodyRun, Fallback, Progress};
 use super::keys::{KeyHash, Newcomer};
 use super::machine::{Arrival, KeyIndex, Release, Step};
 use super::partition::Function;
+use super::route::Route;
 use super::seat::{self, Buffered, Entrance, Seat};
 use crate::erased::{Compared, Erased, Part};
 use crate::limit::{BodyPlace, Need};
 use crate::observe::Cause;
-use crate::request::{self, CacheMiss, Lookup};
-use crate::rt::reentry::{self, FunctionId, Inside};
-use crate::rt::{self, Lookout, Runtime, RuntimeId};
+use crate::request::CacheMiss;
+use crate::rt::reentry::{FunctionId, Inside};
+use crate::rt::{self, Lookout, RuntimeId};
 
 /// What a call has come to.
 pub(crate) enum Turn<'a> {
@@ -62,34 +63,6 @@ enum Next {
     StandIn(BodyRun),
 }
 
-/// Where a call goes first.
-enum Route {
-    Batch(RuntimeId, Option<Box<CacheMiss>>),
-    /// To the body, or to an answer from the request cache.
-    Elsewhere(Stage, Option<Box<CacheMiss>>),
-}
-
-impl Route {
-    fn of(function: &'static Function, scope: &[&dyn Part], key: &dyn Part) -> Self {
-        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
-            return Self::Elsewhere(Stage::RunBody(BodyRun::default()), None);
-        }
-        let mut cache_miss = None;
-        // A batch serves many requests, so it must not read its runner's cache.
-        if function.options.request_cache && !reentry::is_inside_a_batch() {
-            match request::look_up(&function.telemetry, &function.hasher, scope, key) {
-                Some(Lookup::Hit(value)) => return Self::Elsewhere(Stage::Shared(value), None),
-                Some(Lookup::Miss(miss)) => cache_miss = Some(miss),
-                None => {}
-            }
-        }
-        match Runtime::current() {
-            Some(runtime) => Self::Batch(runtime.id(), cache_miss),
-            None => Self::Elsewhere(Stage::RunBody(BodyRun::default()), cache_miss),
-        }
-    }
-}
-
 impl Call {
     /// `waker` must be that of the poll in which this call is first polled.
     pub(crate) fn new<K>(
@@ -102,12 +75,21 @@ impl Call {
     where
         K: Hash + Eq + Clone + Send + Sync + 'static,
     {
-        let (runtime, cache_miss) = match Route::of(function, scope, &Compared(&key)) {
-            Route::Batch(runtime, cache_miss) => (runtime, cache_miss),
-            Route::Elsewhere(stage, cache_miss) => {
+        let inside = Inside::Batch(FunctionId::of(function));
+        let (runtime, cache_miss) = match Route::of(function, inside, scope, &Compared(&key)) {
+            Route::Collapsed(runtime, cache_miss) => (runtime, cache_miss),
+            Route::Body(cache_miss) => {
                 // Not left to the return: Rust leaks a return value if a local's `Drop` panics.
                 drop(key);
-                return Self::at(stage, Arrival::Poll, cache_miss);
+                return Self::at(
+                    Stage::RunBody(BodyRun::default()),
+                    Arrival::Poll,
+                    cache_miss,
+                );
+            }
+            Route::Cached(value) => {
+                drop(key);
+                return Self::at(Stage::Shared(value), Arrival::Poll, None);
             }
         };
         let (hash, mut key) = (KeyHash::of(&key, &function.hasher), Some(key));

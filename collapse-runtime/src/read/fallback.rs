@@ -130,6 +130,10 @@ impl BodyRun {
         self
     }
 
+    pub(crate) fn take_cache_miss(&mut self) -> Option<Box<CacheMiss>> {
+        self.0.as_mut()?.cache_miss.take()
+    }
+
     /// Hold the result during each poll of the body.
     pub(crate) fn mark_thread(&self) -> Option<Marked> {
         let (_, function) = self.0.as_ref()?.slot.as_ref()?;

@@ -16,6 +16,7 @@ mod machine;
 mod model;
 mod partition;
 mod report;
+mod route;
 mod seat;
 mod shared_run;
 

@@ -18,7 +18,7 @@ pub(super) struct Cache {
 }
 
 /// Made at the first miss, since only a call's borrowed parts can be compared with stored ones. A
-/// clear removes it, so an answer asked for before that has nowhere to go.
+/// clear, a forget or a prime removes it, so an answer asked for before that has nowhere to go.
 pub(super) struct Entry {
     pub(super) question: Arc<Question>,
     pub(super) answer: Option<Arc<Erased>>,

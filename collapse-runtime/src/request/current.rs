@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
-use std::{fmt, mem};
+use std::{fmt, iter, mem};
 
 use pin_project_lite::pin_project;
 use tokio::task::futures::TaskLocalFuture;
@@ -39,6 +39,11 @@ impl Request {
 
     pub(super) fn current() -> Option<Arc<Self>> {
         CURRENT.try_with(Clone::clone).ok().flatten()
+    }
+
+    /// This request, and those that it was opened in.
+    pub(super) fn and_outer(self: &Arc<Self>) -> impl Iterator<Item = Arc<Self>> {
+        iter::once(Arc::clone(self)).chain(self.outer.iter().filter_map(Weak::upgrade))
     }
 
     pub(super) fn clear_cache(&self) {

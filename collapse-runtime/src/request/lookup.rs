@@ -5,6 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use foldhash::fast::SeedableRandomState;
+use smallvec::SmallVec;
 
 use super::cache::{Entry, Question};
 use super::current::Request;
@@ -18,39 +19,88 @@ pub(crate) enum Lookup {
     Miss(Box<CacheMiss>),
 }
 
-/// `None` outside a request scope. A function is known by the telemetry that counts its hits.
+/// What tells a call's entry from the others. A function is known by the telemetry that counts its hits.
+struct Borrowed<'a> {
+    hash: u64,
+    function: &'static Telemetry,
+    parts: SmallVec<[&'a dyn Part; 4]>,
+}
+
+impl<'a> Borrowed<'a> {
+    fn new(
+        function: &'static Telemetry,
+        hasher: &SeedableRandomState,
+        scope: &[&'a dyn Part],
+        key: &'a dyn Part,
+    ) -> Self {
+        let parts: SmallVec<[&dyn Part; 4]> = scope.iter().copied().chain([key]).collect();
+        let mut hasher = hasher.build_hasher();
+        parts.iter().for_each(|part| part.hash_into(&mut hasher));
+        Self {
+            hash: hasher.finish(),
+            function,
+            parts,
+        }
+    }
+
+    fn matches(&self, Entry { question, .. }: &Entry) -> bool {
+        ptr::eq(question.function, self.function) && question.parts.equals(&self.parts)
+    }
+}
+
+/// Removes the call's entry from the current request and those around it, and gives a new one.
+pub(crate) fn renew(
+    function: &'static Telemetry,
+    hasher: &SeedableRandomState,
+    scope: &[&dyn Part],
+    key: &dyn Part,
+) -> Option<Box<CacheMiss>> {
+    let (current, call) = (
+        Request::current()?,
+        Borrowed::new(function, hasher, scope, key),
+    );
+    for request in current.and_outer() {
+        let mut cache = request.cache.lock();
+        let found = cache.entries.find_entry(call.hash, |it| call.matches(it));
+        let removed = found.ok().map(|entry| entry.remove().0);
+        cache.answers -= usize::from(removed.as_ref().is_some_and(|it| it.answer.is_some()));
+        drop((cache, removed));
+    }
+    Some(miss(current, &call))
+}
+
+/// `None` outside a request scope.
 pub(crate) fn look_up(
     function: &'static Telemetry,
     hasher: &SeedableRandomState,
     scope: &[&dyn Part],
     key: &dyn Part,
 ) -> Option<Lookup> {
-    let request = Request::current()?;
-    let parts: smallvec::SmallVec<[&dyn Part; 4]> = scope.iter().copied().chain([key]).collect();
-    let mut hasher = hasher.build_hasher();
-    parts.iter().for_each(|part| part.hash_into(&mut hasher));
-    let hash = hasher.finish();
-
-    let is_match = |Entry { question, .. }: &Entry| {
-        ptr::eq(question.function, function) && question.parts.equals(&parts)
-    };
-
+    let (request, call) = (
+        Request::current()?,
+        Borrowed::new(function, hasher, scope, key),
+    );
     let mut cache = request.cache.lock();
-    let found = cache.entries.find(hash, is_match);
+    let found = cache.entries.find(call.hash, |it| call.matches(it));
     if let Some(value) = found.and_then(|entry| entry.answer.clone()) {
         cache.count_hit(function);
         return Some(Lookup::Hit(value));
     }
     drop(cache);
+    Some(Lookup::Miss(miss(request, &call)))
+}
 
+fn miss(request: Arc<Request>, call: &Borrowed<'_>) -> Box<CacheMiss> {
     // Outside the lock, since it runs the user's `Clone`.
     let question = Arc::new(Question {
-        hash,
-        function,
-        parts: StoredParts::new(&parts),
+        hash: call.hash,
+        function: call.function,
+        parts: StoredParts::new(&call.parts),
     });
     let mut cache = request.cache.lock();
-    let slot = cache.entries.entry(hash, is_match, |it| it.question.hash);
+    let slot = cache
+        .entries
+        .entry(call.hash, |it| call.matches(it), |it| it.question.hash);
     let new = || Entry {
         question: Arc::clone(&question),
         answer: None,
@@ -60,7 +110,7 @@ pub(crate) fn look_up(
     entry.misses += 1;
     let question = Arc::clone(&entry.question);
     drop(cache);
-    Some(Lookup::Miss(Box::new(CacheMiss { request, question })))
+    Box::new(CacheMiss { request, question })
 }
 
 /// Where a call's answer is to be remembered.

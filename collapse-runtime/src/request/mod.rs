@@ -26,6 +26,12 @@
 //!
 //!     request::clear_cache();
 //!     assert_eq!(stock_of(1).await, 4);
+//!
+//!     // A call that is not awaited names one entry.
+//!     request::prime(stock_of(2), 9);
+//!     assert_eq!(stock_of(2).await, 9);
+//!     request::forget(stock_of(2));
+//!     assert_eq!(stock_of(2).await, 4);
 //! })
 //! .await;
 //! # }
@@ -36,14 +42,14 @@ mod current;
 #[cfg(feature = "tower")]
 mod layer;
 mod lookup;
-
-use std::sync::Weak;
+mod naming;
 
 pub use self::current::InRequest;
 use self::current::Request;
 #[cfg(feature = "tower")]
 pub use self::layer::{RequestScopeLayer, RequestScopeService};
-pub(crate) use self::lookup::{CacheMiss, CacheReads, Lookup, look_up};
+pub(crate) use self::lookup::{CacheMiss, CacheReads, Lookup, look_up, renew};
+pub(crate) use self::naming::{is_naming, report};
 use crate::rt::reentry::is_inside_a_batch;
 use crate::scope::Scope;
 
@@ -70,11 +76,53 @@ pub fn carry<F: IntoFuture>(future: F) -> InRequest<F::IntoFuture> {
 /// It also clears the scopes that the current one was opened in. Outside a scope it does nothing.
 pub fn clear_cache() {
     if let Some(request) = Request::current() {
-        request.clear_cache();
-        let outer = request.outer.iter().filter_map(Weak::upgrade);
-        outer.for_each(|outer| outer.clear_cache());
+        request.and_outer().for_each(|it| it.clear_cache());
     }
 }
+
+/// Forgets one call's answer, also if it is still on its way. Otherwise as [`clear_cache`].
+///
+/// `call` is a call of a function with `request_cache`, not awaited: `forget(users.name(7))`. It
+/// only names the entry, and sends nothing. A wrapper that passes the call on works too, such as a
+/// method of a `dyn Trait`. Any other future is polled once and dropped.
+pub fn forget(call: impl IntoFuture) {
+    naming::name(call);
+}
+
+/// Makes `value` the answer of `call` in the current request. Otherwise as [`forget`], so it replaces
+/// an earlier answer, and one that is on its way.
+///
+/// `value` is what the function returns, without any `Ok`. In a batch function, which serves many
+/// requests, or with a full cache, the old answer is only forgotten.
+///
+/// # Panics
+///
+/// If `value` is wrapped in `Ok`, or `call` is a wrapper around a function with another type of value.
+#[track_caller]
+pub fn prime<Call, Value>(call: Call, value: Value)
+where
+    Call: IntoFuture<Output: Gives<Value>>,
+    Value: Clone + 'static,
+{
+    let named = naming::name(call).unwrap_or_default();
+    if let Some((entry, to_answer)) = named.entry.zip(named.to_answer) {
+        let answer = to_answer(&value);
+        let answer = answer.expect("`prime` takes the function's own value, without any `Ok`");
+        if !is_inside_a_batch() {
+            entry.fill(answer);
+        }
+    }
+}
+
+/// The return types of a function that can be [primed](prime) with a `Value`.
+#[diagnostic::on_unimplemented(
+    message = "a function that returns `{Self}` cannot be primed with a `{Value}`",
+    note = "give what the function returns, without any `Ok`"
+)]
+pub trait Gives<Value> {}
+
+impl<Value> Gives<Value> for Value {}
+impl<Value, Error> Gives<Value> for Result<Value, Error> {}
 
 /// The current request's identity, or `None` outside a request scope.
 ///

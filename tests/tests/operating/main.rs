@@ -3,6 +3,7 @@
 
 mod advice;
 mod cache;
+mod cache_entries;
 mod isolation;
 mod metrics;
 mod names;
