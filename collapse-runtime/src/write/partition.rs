@@ -38,11 +38,7 @@ pub(super) struct Caller {
 
 /// Every call writes to the first two fields. This order puts them on the cache line of the `Arc`'s count.
 #[repr(C)]
-#[expect(
-    missing_debug_implementations,
-    reason = "only generated code can name it"
-)]
-pub struct Partition {
+pub(crate) struct Partition {
     pub(super) visits: VisitCount,
     state: Mutex<State>,
     key: PartitionKey,

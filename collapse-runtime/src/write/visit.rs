@@ -18,11 +18,7 @@ use crate::rt::reentry::{FunctionId, Inside};
 /// item, if its batch has not started.
 ///
 /// It begins before the item joins, because the scope may borrow from the item, which then moves.
-#[expect(
-    missing_debug_implementations,
-    reason = "only generated code can name it"
-)]
-pub struct Visit {
+pub(crate) struct Visit {
     pub(super) partition: Arc<Partition>,
     /// `Some` for as long as the item may be in the queue.
     place: Option<Place>,
@@ -30,18 +26,23 @@ pub struct Visit {
 
 impl Visit {
     /// `None` if the call goes straight to the body.
-    pub fn begin(function: &'static Function, scope: &[&dyn Part]) -> Option<Self> {
-        // A call from within its own function's batch would wait for that batch's slot.
-        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
-            return None;
-        }
-        let runtime = Runtime::current()?.id();
+    pub(crate) fn begin(function: &'static Function, scope: &[&dyn Part]) -> Option<Self> {
+        let runtime = collapsing_runtime(function)?.id();
         let new = |function, key| Partition::new(function, key, batch::spawn);
         let (partition, ()) = function.enter_partition(runtime, scope, new, |partition, _| {
             partition.visits.begin().then_some(())
         });
         let place = None;
         Some(Self { partition, place })
+    }
+
+    /// Counts a call as a lone write that needs no visit, if it may be one.
+    pub(crate) fn skip(function: &'static Function) -> bool {
+        let may_skip = collapsing_runtime(function).is_some() && lone_writes_run_the_body(function);
+        if may_skip {
+            count_lone_write(function);
+        }
+        may_skip
     }
 
     /// The row that a `unique_by` value stands for.
@@ -88,10 +89,7 @@ impl Visit {
             row: entry.caller.row,
             flight: Some(flight),
         };
-        let function = self.partition.function;
-        function.telemetry.count(Counter::Calls, 1);
-        function.telemetry.count(Counter::UnbatchedCalls, 1);
-        function.note_sharing(1);
+        count_lone_write(self.partition.function);
         Some((entry.item, hold))
     }
 
@@ -99,6 +97,19 @@ impl Visit {
     pub(super) fn forget_place(&mut self) {
         self.place = None;
     }
+}
+
+/// `None` if the call is not collapsed. One from within its own function's batch could wait for that
+/// batch's slot.
+fn collapsing_runtime(function: &'static Function) -> Option<Runtime> {
+    let is_inside_batch = Inside::Batch(FunctionId::of(function)).holds();
+    Runtime::current().filter(|_| function.settings.is_enabled() && !is_inside_batch)
+}
+
+fn count_lone_write(function: &Function) {
+    function.telemetry.count(Counter::Calls, 1);
+    function.telemetry.count(Counter::UnbatchedCalls, 1);
+    function.note_sharing(1);
 }
 
 /// A window asks for batches, a written limit must count every query, and a test that watches should

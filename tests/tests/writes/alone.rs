@@ -1,6 +1,7 @@
 //! A write with no company runs its body.
 
 use collapse_runtime::{stats, testing, write_collapser};
+use futures::FutureExt;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -108,4 +109,38 @@ async fn a_window_a_written_limit_or_a_watch_sends_it_as_a_batch() {
     insert(table.clone(), Row(5)).await.unwrap();
     assert_eq!(table.batches.take(), [[1], [2], [3], [4]]);
     assert_eq!(table.bodies.take(), [5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_long_streak_it_does_not_yield_and_company_ends_the_streak() {
+    inserting!(insert, name = "streak");
+    let table = Table::default();
+    for id in 0..32 {
+        joined(insert(table.clone(), Row(id))).await.await.unwrap();
+    }
+    let at_once = insert(table.clone(), Row(32)).now_or_never();
+    assert_eq!(at_once, Some(Ok(320)));
+    assert_eq!(stats::function("streak").unwrap().unbatched_calls, 33);
+
+    table.bodies.switch_to(Succeed(10));
+    for _ in 0..2 {
+        answers(table.clients([1, 2, 3], insert)).await;
+    }
+    assert_eq!(table.batches.take(), [&[2, 3][..], &[1, 2, 3]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_streak_ends_even_if_the_body_never_waits_and_does_not_hide_the_batch_from_a_watch() {
+    inserting!(insert);
+    let table = Table::default();
+    for id in 0..40 {
+        insert(table.clone(), Row(id)).await.unwrap();
+    }
+    let watch = testing::watch();
+    insert(table.clone(), Row(1)).await.unwrap();
+    drop(watch);
+
+    answers(table.clients(0..100, insert)).await;
+    let sizes = Vec::from_iter(table.batches.take().iter().map(Vec::len));
+    assert_eq!(sizes, [1, 100 - (64 - 41)]);
 }

@@ -9,12 +9,10 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::batch::{FailingWith, NoRow, WriterOf, unbox};
+use super::site::Visit;
 use crate::codegen::shape::Shape;
-use crate::codegen::site::Site;
 use crate::erased::ONE_TYPE;
-use crate::write::{BodyRun, Call, Partition, Turn, Visit};
-
-pub type WriteSite = Site<Partition>;
+use crate::write::{BodyRun, Call, Item, Lead, Turn};
 
 /// A method of the item, so that a mistake in the item hides the errors that follow from it.
 pub trait JoinWrites: Sized + Send + Sync + 'static {
@@ -28,20 +26,45 @@ pub trait JoinWrites: Sized + Send + Sync + 'static {
         new_writer: impl Fn(WriterOf<U, Self, R>) -> FailingWith<E>,
     ) -> WaitForWrite<U, Self, R, E> {
         let new_writer = || new_writer(WriterOf(PhantomData)).0;
-        let row = is_unique.then(|| visit.row_of(&value));
-        let call = Call::join(visit, Box::new((value, self)), weight, row, &new_writer);
-        WaitForWrite(call, ClearsCache, PhantomData)
+        let pair = Box::new((value, self));
+        let way = match visit.queue {
+            Some(visit) => {
+                let row = is_unique.then(|| visit.row_of(&pair.0));
+                Way::Queue(Call::join(visit, pair, weight, row, &new_writer))
+            }
+            None => Way::Body(Some(pair)),
+        };
+        WaitForWrite(way, Ending(visit.lead), PhantomData)
     }
 }
 
 impl<T: Send + Sync + 'static> JoinWrites for T {}
 
-pub struct WaitForWrite<U, T, R, E>(Call, ClearsCache, PhantomData<fn(U, T, R) -> E>);
+pub struct WaitForWrite<U, T, R, E>(Way, Ending, PhantomData<fn(U, T, R) -> E>);
 
-/// Lets a request read what it wrote. A call that fails, panics or is dropped may have written too.
-struct ClearsCache;
+enum Way {
+    Queue(Call),
+    Body(Option<Item>),
+}
 
-impl Drop for ClearsCache {
+impl Way {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
+        match self {
+            Self::Queue(call) => call.poll(cx),
+            Self::Body(item) => {
+                let item = item.take().expect("a future that has ended is not polled");
+                Poll::Ready(Turn::RunBody(item, BodyRun::default()))
+            }
+        }
+    }
+}
+
+/// Dropped when a call ends, however it does: one that fails, panics or is dropped may have written
+/// too. It lets the request read what it wrote.
+#[derive(Default)]
+struct Ending(Option<Lead>);
+
+impl Drop for Ending {
     fn drop(&mut self) {
         crate::request::clear_cache();
     }
@@ -62,7 +85,8 @@ impl<U: 'static, T: 'static, R: 'static, E: Send + Sync + 'static> Future
     type Output = WriteStep<T, R, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(match ready!(self.get_mut().0.poll(cx)) {
+        let Self(way, ending, _) = self.get_mut();
+        Poll::Ready(match ready!(way.poll(cx)) {
             Turn::Written(answer) => match answer.downcast() {
                 Ok(result) => WriteStep::Answer(*result),
                 Err(other) => WriteStep::Missing(other.downcast::<NoRow<T>>().expect(ONE_TYPE).0),
@@ -70,7 +94,10 @@ impl<U: 'static, T: 'static, R: 'static, E: Send + Sync + 'static> Future
             Turn::Failed(item, error) => {
                 WriteStep::Error(unbox::<U, T>(item).1, error.downcast().expect(ONE_TYPE))
             }
-            Turn::RunBody(item, run) => WriteStep::RunBody(unbox::<U, T>(item).1, WriteBody(run)),
+            Turn::RunBody(item, run) => {
+                let body = WriteBody(run, Ending(ending.0.take()));
+                WriteStep::RunBody(unbox::<U, T>(item).1, body)
+            }
             Turn::Unknown(message) => panic!("{message}"),
         })
     }
@@ -78,13 +105,13 @@ impl<U: 'static, T: 'static, R: 'static, E: Send + Sync + 'static> Future
 
 /// A call's permission to run the body. The default is for a call that joined no queue.
 #[derive(Default)]
-pub struct WriteBody(BodyRun);
+pub struct WriteBody(BodyRun, Ending);
 
 impl WriteBody {
     pub fn around<F: Future>(self, body: F) -> WritingAlone<F> {
         #[cfg(feature = "testing")]
         crate::observe::watch::note_body();
-        let (run, _at_end) = (self.0, ClearsCache);
+        let (run, _at_end) = (self.0, self.1);
         WritingAlone { body, run, _at_end }
     }
 }
@@ -95,7 +122,7 @@ pin_project! {
         #[pin]
         body: F,
         run: BodyRun,
-        _at_end: ClearsCache,
+        _at_end: Ending,
     }
 }
 

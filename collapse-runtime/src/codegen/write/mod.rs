@@ -4,10 +4,11 @@ mod batch;
 mod call;
 mod items;
 mod results;
+mod site;
 mod unique;
 
 pub use self::batch::Outcome;
-pub use self::call::{JoinWrites, WriteBody, WriteSite, WriteStep};
+pub use self::call::{JoinWrites, WriteBody, WriteStep};
 pub use self::items::{
     BorrowedItem, ItemIsNotInScope, ItemsArgument, LentAs, LentAsDeclared, MovedItem,
 };
@@ -15,5 +16,5 @@ pub use self::results::{
     BareResults, ClonedError, FallibleBatch, NeverFails, NoResults, ResultsOfBatch, SentError,
     WithoutSplitIf, WriteOutput, WriteResult,
 };
+pub use self::site::{Visit, WriteSite};
 pub use self::unique::{MatchedRows, RowOfWrite, RowsOfBatch, UniqueValue, ValueOfRow};
-pub use crate::write::Visit;
