@@ -46,6 +46,7 @@
 
 mod codegen;
 mod config;
+mod control;
 mod erased;
 pub mod flusher;
 mod function;

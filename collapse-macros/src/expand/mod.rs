@@ -110,6 +110,11 @@ impl Plan<'_> {
         let share_in_flight = options.share_in_flight.is_some();
         let request_cache = options.request_cache.is_some();
         let on_timeout = options.on_timeout.is_some();
+        let always_batches = share_in_flight
+            || on_timeout
+            || options.spawn.is_some()
+            || options.on_error.is_some()
+            || options.on_missing.is_some();
         let scope_parts = self.scope_part_names();
         quote!(__collapse::Options {
             name: #name,
@@ -118,6 +123,7 @@ impl Plan<'_> {
             share_in_flight: #share_in_flight,
             request_cache: #request_cache,
             on_timeout: #on_timeout,
+            always_batches: #always_batches,
         }.checked())
     }
 

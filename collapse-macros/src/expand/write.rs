@@ -67,7 +67,11 @@ pub(crate) fn write(plan: &Plan<'_>) -> TokenStream {
                 }
             }
         };
-        return run.around(#body).await;
+        return run.around(#body, |result| {
+            use #runtime::__private::{Returned, probes::*};
+            Returned(result).is_ok()
+        })
+        .await;
     );
     plan.function.with_body(&runtime, statements)
 }

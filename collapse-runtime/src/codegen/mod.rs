@@ -88,5 +88,7 @@ pub mod probes {
     pub use super::rows::OwnedKeys as _;
     pub use super::shape::{IsOption as _, IsPlain as _, IsResult as _, IsResultOfOption as _};
     pub use super::wait::Join as _;
-    pub use super::write::{BareResults as _, JoinWrites as _, LentAsDeclared as _};
+    pub use super::write::{
+        BareResults as _, CannotFail as _, JoinWrites as _, LentAsDeclared as _,
+    };
 }

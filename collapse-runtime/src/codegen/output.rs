@@ -77,7 +77,7 @@ impl<E, P> Fetched<E, P> {
         Self::new(Report {
             outcome,
             problem,
-            answers_nobody: false,
+            unanswered_keys: 0,
         })
     }
 }

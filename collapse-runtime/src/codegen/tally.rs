@@ -28,7 +28,7 @@ pub(super) struct Tally {
     /// One for each row whose key nobody asked for.
     pub(super) strays: Vec<Likeness>,
     duplicates: usize,
-    answers_nobody: bool,
+    unanswered_keys: usize,
     /// How many positional values came and how many keys went, if they differ.
     miscount: Option<(usize, usize)>,
 }
@@ -55,7 +55,7 @@ impl Tally {
             is_grouped: false,
             strays: Vec::new(),
             duplicates: 0,
-            answers_nobody: false,
+            unanswered_keys: 0,
             miscount: None,
         }
     }
@@ -130,13 +130,9 @@ impl Tally {
             }
         }
         let when_absent = self.on_missing.unwrap_or(self.when_absent);
-        let needs_body = |answer: &Option<Answer>| {
-            matches!(
-                answer.unwrap_or(when_absent),
-                Answer::FallBack(_) | Answer::NotSent
-            )
-        };
-        self.answers_nobody = self.answers.iter().all(needs_body);
+        let needs_body =
+            |answer: &&Option<Answer>| matches!(answer.unwrap_or(when_absent), Answer::FallBack(_));
+        self.unanswered_keys = self.answers.iter().filter(needs_body).count();
         Directory {
             answers: mem::take(&mut self.answers),
             when_absent,
@@ -150,7 +146,7 @@ impl Tally {
             return Report {
                 outcome: Outcome::Failed(Cause::Error),
                 problem: Some(problem),
-                answers_nobody: true,
+                unanswered_keys: 0,
             };
         }
         let extra = self.duplicates;
@@ -160,7 +156,7 @@ impl Tally {
         Report {
             outcome: Outcome::Answered(table),
             problem,
-            answers_nobody: self.answers_nobody,
+            unanswered_keys: self.unanswered_keys,
         }
     }
 }

@@ -21,7 +21,8 @@ pub(crate) struct Limits {
     pub(crate) max_wait: Duration,
     /// Less than `max_wait`. `None` is the adaptive period.
     pub(crate) window: Option<Duration>,
-    pub(crate) min_batch_size: usize,
+    /// `None` unless it is written.
+    pub(crate) min_batch_size: Option<usize>,
     pub(crate) max_batch_size: usize,
     pub(crate) max_batch_weight: usize,
     pub(crate) max_concurrent_batches: Option<usize>,
@@ -61,7 +62,7 @@ impl LiveSettings {
         self.max_wait_ms
             .store(max_wait_ms.min(LONGEST_WAIT_MS), Relaxed);
         self.min_batch_size
-            .store(settings.min_batch_size.unwrap_or(1), Relaxed);
+            .store(settings.min_batch_size.unwrap_or(UNWRITTEN), Relaxed);
         self.max_batch_size.store(size, Relaxed);
         self.max_batch_weight.store(weight, Relaxed);
         self.max_concurrent_batches.store(batches, Relaxed);
@@ -76,7 +77,7 @@ impl LiveSettings {
     /// `None` if the number follows the backend. It is not among a batch's [`Limits`], because a
     /// new value must reach the callers that already queue.
     pub(crate) fn max_concurrent_fallbacks(&self) -> Option<usize> {
-        Some(self.max_concurrent_fallbacks.load(Relaxed)).filter(|limit| *limit != UNWRITTEN)
+        written(&self.max_concurrent_fallbacks)
     }
 
     /// One call in how many is verified, or 0 for none.
@@ -85,8 +86,16 @@ impl LiveSettings {
         self.verify.load(Relaxed)
     }
 
+    pub(crate) fn max_wait(&self) -> Duration {
+        Duration::from_millis(self.max_wait_ms.load(Relaxed))
+    }
+
+    pub(crate) fn max_batch_size(&self) -> usize {
+        self.max_batch_size.load(Relaxed)
+    }
+
     pub(crate) fn limits(&self) -> Limits {
-        let max_wait = Duration::from_millis(self.max_wait_ms.load(Relaxed));
+        let max_wait = self.max_wait();
         let window = match self.window_ms.load(Relaxed) {
             ADAPTIVE => None,
             ms => Some(super::window::fitted(Duration::from_millis(ms), max_wait)),
@@ -94,11 +103,14 @@ impl LiveSettings {
         Limits {
             max_wait,
             window,
-            min_batch_size: self.min_batch_size.load(Relaxed),
-            max_batch_size: self.max_batch_size.load(Relaxed),
+            min_batch_size: written(&self.min_batch_size),
+            max_batch_size: self.max_batch_size(),
             max_batch_weight: self.max_batch_weight.load(Relaxed),
-            max_concurrent_batches: Some(self.max_concurrent_batches.load(Relaxed))
-                .filter(|limit| *limit != UNWRITTEN),
+            max_concurrent_batches: written(&self.max_concurrent_batches),
         }
     }
+}
+
+fn written(limit: &AtomicUsize) -> Option<usize> {
+    Some(limit.load(Relaxed)).filter(|limit| *limit != UNWRITTEN)
 }

@@ -21,7 +21,7 @@ pub use self::options::Options;
 pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
 use crate::config::{LiveSettings, Settings};
 use crate::erased::Part;
-use crate::limit::{Gates, Monitors, Owner};
+use crate::limit::{Monitor, Monitors, Owner};
 use crate::observe::{FunctionStats, Telemetry};
 use crate::registry;
 use crate::rt::RuntimeId;
@@ -33,8 +33,6 @@ pub struct Function<P> {
     pub(crate) hasher: SeedableRandomState,
     pub(crate) telemetry: Telemetry,
     pub(crate) partitions: Partitions<P>,
-    /// For `max_concurrent_batches`.
-    pub(crate) batch_gates: Gates,
     /// A batch has returned a key that nobody asked for, so the store may respell any key.
     pub(crate) has_had_stray_key: AtomicBool,
     /// That key was like none of those asked for, so nothing tells which keys the store takes for one.
@@ -62,7 +60,6 @@ impl<P> Function<P> {
             hasher: SeedableRandomState::with_seed(seed, SharedSeed::global_random()),
             telemetry,
             partitions: Partitions::default(),
-            batch_gates: Gates::default(),
             has_had_stray_key: AtomicBool::new(false),
             has_had_unlike_stray_key: AtomicBool::new(false),
             verifiable_calls: AtomicUsize::new(0),
@@ -107,9 +104,12 @@ impl<P> Function<P> {
         self.telemetry.name()
     }
 
-    pub(crate) fn monitors(&'static self) -> Owner {
+    pub(crate) fn monitor(&'static self, key: &PartitionKey) -> Arc<Monitor> {
+        self.monitors.of(key.runtime, self.as_owner())
+    }
+
+    fn as_owner(&'static self) -> Owner {
         Owner {
-            monitors: &self.monitors,
             settings: &self.settings,
             telemetry: &self.telemetry,
         }
@@ -130,11 +130,11 @@ impl<P: Partition> registry::Function for Function<P> {
     }
 
     fn settings_changed(&'static self) {
-        self.monitors().settings_changed();
+        self.monitors.settings_changed(self.as_owner());
     }
 
     fn add_stats_to(&'static self, stats: &mut FunctionStats) {
-        let limit = self.monitors().fallback_limit() as u64;
+        let limit = self.monitors.fallback_limit(self.as_owner()) as u64;
         stats.fallback_limit = stats.fallback_limit.max(limit);
         self.telemetry.add_to(stats);
         for partition in self.partitions.to_vec() {

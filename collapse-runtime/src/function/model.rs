@@ -16,6 +16,7 @@ pub(crate) fn check<P: Partition>(
         share_in_flight: false,
         request_cache: false,
         on_timeout: false,
+        always_batches: false,
     }));
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(3);

@@ -1,103 +1,104 @@
-//! One caller's way to a slot for its body.
+//! One caller's way to a slot for its body, and its report of how the body went.
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::gate::{Gate, Place, Slot};
-use super::monitor::{Learnt, Monitor};
-use super::sizing::Start;
+use super::gate::{Place, Slot};
+use super::monitor::{GateFor, Monitor};
+use crate::control::{Body, Controller, Role, ScopeId};
+use crate::rt::{self, Runtime};
 
-/// Enough for a lone caller to run its body when its wait times out, and to keep bodies timed.
-const TRICKLE_LIMIT: usize = 2;
-
-/// Why a caller wants a slot, and on what terms.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Need {
-    pub(crate) prospect: Prospect,
-    /// It takes a slot only if this many are free. Above 1, it does not queue.
-    pub(crate) room: usize,
+/// Where a caller is: enough to reach its scope's controller from any thread.
+struct Whereabouts {
+    monitor: Arc<Monitor>,
+    runtime: Runtime,
+    scope: ScopeId,
 }
 
-/// What else may answer the caller.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Prospect {
-    None,
-    /// Its batch is being sent again.
-    Resend,
-    /// Its batch is late, but does not seem hung.
-    LateBatch,
+impl Whereabouts {
+    fn update<R>(&self, change: impl FnOnce(&mut Controller, Duration, Instant) -> R) -> R {
+        let _entered = self.runtime.enter();
+        let now = rt::now();
+        self.monitor.update(now, |controller, max_wait| {
+            change(controller, max_wait, now)
+        })
+    }
 }
 
-impl Need {
-    /// That of a caller with no batch to wait for.
-    pub(crate) const PLAIN: Self = Self {
-        prospect: Prospect::None,
-        room: 1,
-    };
-}
+/// Counts a caller with its scope from when it first wants a slot until its body has ended.
+struct Presence(Whereabouts);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Which {
-    Written,
-    Adaptive,
-    Trickle,
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let Whereabouts { monitor, scope, .. } = &self.0;
+        monitor.forget_gate_if_unused(GateFor::BodiesOf(*scope));
+        self.0
+            .update(|controller, _, _| controller.caller_left(*scope));
+    }
 }
 
 pub(crate) struct BodyPlace {
-    monitor: Arc<Monitor>,
-    /// The gate is chosen afresh each time, since settings and health change while callers queue.
-    place: Option<(Which, Place)>,
+    /// The gate is chosen afresh each time, since a limit may be written while callers queue.
+    place: Option<(GateFor, Place)>,
+    /// Last, so that the gate has been let go of when this is dropped.
+    presence: Arc<Presence>,
 }
 
 impl BodyPlace {
-    pub(crate) fn new(monitor: Arc<Monitor>) -> Self {
-        let place = None;
-        Self { monitor, place }
+    pub(crate) fn new(monitor: Arc<Monitor>, runtime: Runtime, scope: ScopeId) -> Self {
+        let at = Whereabouts {
+            monitor,
+            runtime,
+            scope,
+        };
+        at.update(|controller, _, _| controller.caller_came(scope));
+        Self {
+            place: None,
+            presence: Arc::new(Presence(at)),
+        }
     }
 
-    /// Takes a slot, or has `waker` woken when one is free.
-    pub(crate) fn enter(&mut self, need: Need, waker: &Waker) -> Option<BodySlot> {
-        let monitor = &self.monitor;
-        let written = monitor.owner.settings.max_concurrent_fallbacks();
-        let (which, limit, lease, may_queue) = monitor.update(|learnt, max_wait, now| {
-            if need.prospect == Prospect::Resend {
-                learnt.sizing.note_resend();
-            }
-            let (health, lease) = (&learnt.health, learnt.health.lease(max_wait, now));
-            let is_congested = health.bodies.is_congested(max_wait, now);
-            let trickle = |may_queue| (Which::Trickle, TRICKLE_LIMIT, lease, may_queue);
-            match (written, need.prospect) {
-                (Some(limit), _) => (Which::Written, limit, max_wait, true),
-                // Bodies would not beat the late batch. A few still try, to keep them timed, but nobody
-                // queues: a body that began later would be even less likely to win.
-                (_, Prospect::LateBatch) if is_congested || !health.hedging_pays(max_wait, now) => {
-                    trickle(false)
-                }
-                (_, Prospect::LateBatch) if health.needs_scouts() => trickle(true),
-                (_, Prospect::Resend) if is_congested => trickle(true),
-                _ => (Which::Adaptive, learnt.sizing.limit(), lease, true),
-            }
-        });
+    /// Takes a slot if `room` of them are free. If not, and one would do, has `waker` woken when one is.
+    pub(crate) fn enter(&mut self, room: usize, waker: &Waker) -> Option<BodySlot> {
+        let at = &self.presence.0;
+        let settings = at.monitor.owner.settings;
+        let (which, (limit, lease)) = match settings.max_concurrent_fallbacks() {
+            Some(limit) => (GateFor::AllBodies, (limit, settings.max_wait())),
+            None => (
+                GateFor::BodiesOf(at.scope),
+                at.update(|controller, max_wait, now| controller.slots(at.scope, max_wait, now)),
+            ),
+        };
         let kept = self.place.take().filter(|(old, _)| *old == which);
-        let new = || (which, gate(monitor, which).place());
+        let new = || (which, at.monitor.gate(which, &at.runtime).place());
         let (_, place) = self.place.insert(kept.unwrap_or_else(new));
-        let waker = (need.room == 1 && may_queue).then_some(waker);
-        let slot = place.try_enter(limit, need.room, lease, waker);
+        let slot = place.try_enter(limit, room, lease, (room == 1).then_some(waker))?;
 
-        // A refusal is news too: it may be what suspends batching.
-        monitor.update(|learnt, _, now| {
-            let slot = slot?;
-            learnt.health.bodies.began(now);
-            let is_sized = which == Which::Adaptive;
-            let start = is_sized.then(|| learnt.sizing.body_began(slot.in_use, now));
-            Some(BodySlot {
-                monitor: Arc::clone(monitor),
-                began: now,
-                start,
+        let is_adaptive = which != GateFor::AllBodies;
+        let is_near_limit = is_adaptive && 2 * slot.in_use >= limit;
+        let began = at.update(|controller, _, now| {
+            controller.body_began(at.scope, now);
+            now
+        });
+        at.monitor
+            .owner
+            .telemetry
+            .set_fallback_limit(match is_adaptive {
+                true => at.monitor.shared_limit(),
+                false => limit,
+            });
+        Some(BodySlot {
+            body: Body {
+                began,
+                role: Role::Fallback { is_near_limit },
                 is_ok: None,
-                _slot: slot,
-            })
+            },
+            held: Held::Slot {
+                slot,
+                is_adaptive,
+                presence: Arc::clone(&self.presence),
+            },
         })
     }
 
@@ -107,48 +108,59 @@ impl BodyPlace {
     }
 }
 
-fn gate(monitor: &Monitor, which: Which) -> Arc<Gate> {
-    let written = || monitor.owner.monitors.written.gate(&monitor.runtime);
-    Arc::clone(match which {
-        Which::Written => monitor.written.get_or_init(written),
-        Which::Adaptive => &monitor.adaptive,
-        Which::Trickle => &monitor.trickle,
-    })
+/// Held while a body runs. Dropping it tells the controller how that went, then frees any slot.
+pub(crate) struct BodySlot {
+    body: Body,
+    held: Held,
 }
 
-/// Held while a body runs. Dropping it tells the scope how that went, then frees the slot.
-pub(crate) struct BodySlot {
-    monitor: Arc<Monitor>,
-    began: Instant,
-    /// `None` unless the slot is one of those that [`super::sizing`] counts.
-    start: Option<Start>,
-    /// `None` until the body returns.
-    is_ok: Option<bool>,
-    _slot: Slot,
+enum Held {
+    Nothing(Whereabouts),
+    Slot {
+        slot: Slot,
+        is_adaptive: bool,
+        presence: Arc<Presence>,
+    },
 }
 
 impl BodySlot {
+    /// For a body that runs in place of a batch, and so needs no slot.
+    pub(crate) fn stand_in(monitor: Arc<Monitor>, runtime: Runtime, scope: ScopeId) -> Self {
+        let body = Body {
+            began: (runtime.enter(), rt::now()).1,
+            role: Role::StandIn,
+            is_ok: None,
+        };
+        let held = Held::Nothing(Whereabouts {
+            monitor,
+            runtime,
+            scope,
+        });
+        Self { body, held }
+    }
+
     pub(crate) fn body_returned(&mut self, is_ok: bool) {
-        self.is_ok = Some(is_ok);
+        self.body.is_ok = Some(is_ok);
     }
 }
 
 impl Drop for BodySlot {
     fn drop(&mut self) {
-        self.monitor
-            .update(|Learnt { health, sizing }, max_wait, now| {
-                let Some(is_ok) = self.is_ok else {
-                    health.bodies.left();
-                    return self
-                        .start
-                        .into_iter()
-                        .for_each(|start| sizing.body_dropped(start));
-                };
-                let took = now - self.began;
-                health.body_returned(took, is_ok, max_wait, now);
-                if let Some(start) = self.start {
-                    sizing.body_returned(start, took, &mut health.bodies, max_wait, now);
-                }
-            });
+        let at = match &self.held {
+            Held::Nothing(at) => at,
+            Held::Slot { presence, .. } => &presence.0,
+        };
+        let limit = at.update(|controller, max_wait, now| {
+            controller.body_ended(at.scope, &self.body, max_wait, now);
+            controller.limit(at.scope)
+        });
+        if let Held::Slot {
+            slot,
+            is_adaptive: true,
+            ..
+        } = &self.held
+        {
+            slot.set_limit(limit);
+        }
     }
 }

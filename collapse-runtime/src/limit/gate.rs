@@ -1,50 +1,21 @@
 //! A first-come, first-served limit on concurrent batches or bodies: a [`Line`], a lock and a timer.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use super::line::{Holder, Line, Turn};
-use crate::rt::{self, Alarm, Mutex, Runtime, RuntimeId, Timer};
+use crate::rt::{self, Alarm, Mutex, Runtime, Timer};
 
-/// A queue shorter than this is gone in a moment.
-const CROWD: usize = 8;
-
-/// A function's gates, one for each runtime that is using it. Lapses need a clock and a timer,
-/// and another runtime's may be paused, idle or gone.
-#[derive(Default)]
-pub(crate) struct Gates(Mutex<Vec<(RuntimeId, Weak<Gate>)>>);
-
-impl Gates {
-    pub(crate) fn place(&self, runtime: &Runtime) -> Place {
-        self.gate(runtime).place()
-    }
-
-    pub(super) fn gate(&self, runtime: &Runtime) -> Arc<Gate> {
-        let mut gates = self.0.lock();
-        gates.retain(|(_, gate)| gate.strong_count() > 0);
-        let mut existing = gates.iter().filter(|(id, _)| *id == runtime.id());
-        let existing = existing.find_map(|(_, gate)| gate.upgrade());
-        existing.unwrap_or_else(|| {
-            let gate = Gate::new(runtime);
-            gates.push((runtime.id(), Arc::downgrade(&gate)));
-            gate
-        })
-    }
-
-    pub(super) fn wake_queues(&self) {
-        let gates = self.0.lock().clone();
-        let alive = gates.iter().filter_map(|(_, gate)| gate.upgrade());
-        alive.for_each(|gate| gate.wake_queue());
-    }
-}
+/// Added to a turn, this puts it after any other.
+const GIVING_WAY: Turn = 1 << 63;
 
 /// A turn at a gate. It queues only once it has been refused.
 pub(crate) struct Place {
     gate: Arc<Gate>,
-    turn: Turn,
+    turn: AtomicU64,
 }
 
 impl Place {
@@ -64,12 +35,12 @@ impl Place {
     ) -> Option<Slot> {
         let (entered, _old_waker) = self.gate.update(|state, now| {
             let line = &mut state.line;
-            line.limit = limit;
-            let may_enter = state.is_runtime_gone || line.has_room(self.turn, room);
-            let old_waker = line.withdraw(self.turn);
-            let entered = may_enter.then(|| (line.hold_until(now + lease), line.in_use()));
+            (line.limit, line.lease) = (limit, lease);
+            let may_enter = state.is_runtime_gone || line.has_room(self.turn.load(Relaxed), room);
+            let old_waker = line.withdraw(self.turn.load(Relaxed));
+            let entered = may_enter.then(|| (line.hold(now), line.in_use()));
             if let (None, Some(waker)) = (entered, waker) {
-                line.enqueue(self.turn, waker.clone());
+                line.enqueue(self.turn.load(Relaxed), waker.clone());
             }
             (entered, old_waker)
         });
@@ -80,9 +51,18 @@ impl Place {
         })
     }
 
+    /// Goes behind all who have not done so, now or later.
+    pub(crate) fn give_way(&self) {
+        self.gate.update(|state, _| {
+            let turn = self.turn.fetch_or(GIVING_WAY, Relaxed);
+            (turn < GIVING_WAY).then(|| state.line.withdraw(turn))
+        });
+    }
+
     /// Leaves the queue, and keeps the turn.
     pub(crate) fn withdraw(&self) {
-        self.gate.update(|state, _| state.line.withdraw(self.turn));
+        self.gate
+            .update(|state, _| state.line.withdraw(self.turn.load(Relaxed)));
     }
 }
 
@@ -100,6 +80,12 @@ pub(crate) struct Slot {
     pub(super) in_use: usize,
 }
 
+impl Slot {
+    pub(super) fn set_limit(&self, limit: usize) {
+        self.gate.update(|state, _| state.line.limit = limit);
+    }
+}
+
 impl Drop for Slot {
     fn drop(&mut self) {
         self.gate
@@ -110,8 +96,6 @@ impl Drop for Slot {
 pub(super) struct Gate {
     runtime: Runtime,
     state: Mutex<State>,
-    /// Kept outside the lock, because a partition reads it while it holds its own.
-    is_crowded: AtomicBool,
 }
 
 #[derive(Default)]
@@ -123,25 +107,18 @@ struct State {
 }
 
 impl Gate {
-    pub(super) fn new(runtime: &Runtime) -> Arc<Self> {
+    pub(super) fn new(runtime: &Runtime, may_reverse: bool) -> Arc<Self> {
+        let mut state = State::default();
+        state.line.may_reverse = may_reverse;
         Arc::new(Self {
             runtime: runtime.clone(),
-            state: Mutex::default(),
-            is_crowded: AtomicBool::new(false),
+            state: Mutex::new(state),
         })
     }
 
     pub(super) fn place(self: Arc<Self>) -> Place {
-        let turn = self.state.lock().line.next_number();
+        let turn = AtomicU64::new(self.state.lock().line.next_number());
         Place { gate: self, turn }
-    }
-
-    pub(super) fn is_crowded(&self) -> bool {
-        self.is_crowded.load(Relaxed)
-    }
-
-    pub(super) fn set_limit(self: &Arc<Self>, limit: usize) {
-        self.update(|state, _| state.line.limit = limit);
     }
 
     /// Has all who queue ask again, in order.
@@ -160,8 +137,6 @@ impl Gate {
             state.line.limit = usize::MAX;
         }
         let offered = state.line.make_offers(now);
-        self.is_crowded
-            .store(state.line.queue_len() >= CROWD, Relaxed);
         let next_lapse = state.line.next_lapse();
         let idle_timer = next_lapse.is_none().then(|| state.alarm.clear());
         let start_at = next_lapse.filter(|at| state.alarm.advance_to(*at));

@@ -13,12 +13,18 @@ const OFFER: Duration = Duration::from_millis(1);
 /// Seniority: lower turns go first, however often they have been refused.
 pub(super) type Turn = u64;
 
-/// A slot in use: when it lapses, and a number that tells it from others that lapse then.
+/// A slot in use: when it was taken, and a number that tells it from others taken then.
 pub(super) type Holder = (Instant, u64);
 
 #[derive(Default)]
 pub(super) struct Line {
     pub(super) limit: usize,
+    /// Whether the newest go first for a while after a slot has lapsed. Those next to a stuck caller
+    /// in the line may well be stuck in the same way.
+    pub(super) may_reverse: bool,
+    reversed_until: Option<Instant>,
+    /// How long a slot may be held. A new value counts for the slots in use too.
+    pub(super) lease: Duration,
     numbers_given: u64,
     holders: BTreeSet<Holder>,
     /// Turns that were woken for a free slot. One whose offer lapses asks again when it is polled.
@@ -32,10 +38,6 @@ impl Line {
     pub(super) fn next_number(&mut self) -> u64 {
         self.numbers_given += 1;
         self.numbers_given
-    }
-
-    pub(super) fn queue_len(&self) -> usize {
-        self.queue.len()
     }
 
     pub(super) fn in_use(&self) -> usize {
@@ -67,8 +69,8 @@ impl Line {
         self.queue.remove(&turn)
     }
 
-    pub(super) fn hold_until(&mut self, lapse: Instant) -> Holder {
-        let holder = (lapse, self.next_number());
+    pub(super) fn hold(&mut self, now: Instant) -> Holder {
+        let holder = (now, self.next_number());
         self.holders.insert(holder);
         holder
     }
@@ -78,8 +80,10 @@ impl Line {
     }
 
     pub(super) fn expire(&mut self, now: Instant) {
-        while self.holders.first().is_some_and(|(lapse, _)| *lapse <= now) {
+        while self.first_holder_lapses().is_some_and(|lapse| lapse <= now) {
             self.holders.pop_first();
+            self.reversed_until =
+                (self.may_reverse && crate::control::on("reverse")).then(|| now + self.lease);
         }
         if self.offers_lapse.is_some_and(|lapse| lapse <= now) {
             self.offers.clear();
@@ -93,7 +97,11 @@ impl Line {
         }
         let mut offered = Vec::new();
         while self.holders.len() + self.offers.len() < self.limit {
-            let Some((turn, waker)) = self.queue.pop_first() else {
+            let next = match self.reversed_until.is_some_and(|until| now < until) {
+                true => self.queue.pop_last(),
+                false => self.queue.pop_first(),
+            };
+            let Some((turn, waker)) = next else {
                 break;
             };
             self.offers.insert(turn);
@@ -110,8 +118,15 @@ impl Line {
 
     /// When a slot may come free though nobody gives one back.
     pub(super) fn next_lapse(&self) -> Option<Instant> {
-        let first_holder = self.holders.first().map(|(lapse, _)| *lapse);
-        let first = first_holder.into_iter().chain(self.offers_lapse).min();
+        let first = self
+            .first_holder_lapses()
+            .into_iter()
+            .chain(self.offers_lapse)
+            .min();
         first.filter(|_| !self.queue.is_empty())
+    }
+
+    fn first_holder_lapses(&self) -> Option<Instant> {
+        self.holders.first().map(|(taken, _)| *taken + self.lease)
     }
 }

@@ -1,18 +1,15 @@
-//! How many batches and bodies may run at once, and whether batching is worth trying.
+//! Makes batches and bodies wait for their turn.
 //!
-//! [`health`] and [`sizing`] decide, as pure functions of what they are told and when. [`gate`]
-//! makes callers wait for slots. [`monitor`] joins the two for one scope, and [`body`] is what a
-//! caller uses.
+//! [`gate`] hands out slots under a limit. [`monitor`] puts a function's controller behind a lock,
+//! with its gates, and [`monitors`] finds the one for a runtime. [`body`] is what a caller uses.
 
 mod body;
-mod body_times;
 mod gate;
-mod health;
 mod line;
 mod monitor;
-mod sizing;
+mod monitors;
 
-pub(crate) use self::body::{BodyPlace, BodySlot, Need, Prospect};
-pub(crate) use self::gate::{Gates, Place, Slot};
-pub(crate) use self::health::{Admission, Answer, Conditions, Lesson};
-pub(crate) use self::monitor::{Monitor, Monitors, Owner};
+pub(crate) use self::body::{BodyPlace, BodySlot};
+pub(crate) use self::gate::{Place, Slot};
+pub(crate) use self::monitor::{Monitor, Owner};
+pub(crate) use self::monitors::Monitors;

@@ -118,14 +118,14 @@ impl Telemetry {
             .move_gauge("collapse_suspended_scopes", by as f64);
     }
 
-    /// Batching was suspended in a scope, or has resumed.
-    pub(crate) fn note_suspension(&self, is_suspended: bool, now: Instant) {
-        self.move_suspended_scopes(if is_suspended { 1 } else { -1 });
+    /// Batching was suspended in this many more scopes, or has resumed in some.
+    pub(crate) fn note_suspensions(&self, more: i64, now: Instant) {
+        self.move_suspended_scopes(more);
         let Some(skipped) = self.suspension_lines.admit(now) else {
             return;
         };
         let (name, skipped) = (self.name(), (skipped > 0).then_some(skipped));
-        contained(|| match is_suspended {
+        contained(|| match more > 0 {
             true => {
                 tracing::warn!(target: TARGET, name, skipped, "batching suspended: batches keep failing, so calls run the body")
             }

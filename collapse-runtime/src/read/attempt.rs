@@ -59,8 +59,8 @@ pub struct Report {
     pub(crate) outcome: Outcome,
     /// What to log.
     pub(crate) problem: Option<String>,
-    /// It succeeded, and yet every caller must run the body.
-    pub(crate) answers_nobody: bool,
+    /// If it was answered: how many of the keys that were sent are left to the body.
+    pub(crate) unanswered_keys: usize,
 }
 
 /// Calls the batch function in `runner`'s task. Gives the runner's next step, if it is known.
@@ -72,11 +72,11 @@ pub(super) fn start(
     fetch: &mut dyn Fetch,
 ) -> Option<Step> {
     let (function, sealed) = (batch.partition.function, Arc::clone(batch.sealed()));
-    function.forecast.give_size_hint(
-        subset
-            .as_ref()
-            .map_or(sealed.keys.len(), |subset| subset.len()),
-    );
+    let keys = subset.as_ref().map_or(sealed.keys.len(), |it| it.len());
+    function.forecast.give_size_hint(keys);
+    if keys == 1 {
+        batch.partition.monitor.count_lone_batch();
+    }
     let sent = Sent {
         function,
         sealed,
@@ -146,7 +146,7 @@ fn guarded(batch: &Batch, poll: impl FnOnce() -> Poll<Report>) -> Poll<Report> {
         Poll::Ready(Report {
             outcome: Outcome::Failed(Cause::Panic),
             problem: Some(format!("panicked: {message}")),
-            answers_nobody: true,
+            unanswered_keys: 0,
         })
     })
 }
@@ -161,7 +161,7 @@ fn finish(batch: &Batch, attempt: AttemptId, runner: Option<CallerId>, report: R
     let problem = report
         .problem
         .map(|problem| (problem, batch.span.get(telemetry.name())));
-    let was_awaited = batch.finish(attempt, runner, report.outcome, report.answers_nobody);
+    let was_awaited = batch.finish(attempt, runner, report.outcome, report.unanswered_keys);
     if let Some((problem, span)) = problem.filter(|_| was_awaited) {
         telemetry.log_failed_batch(span.as_deref(), &problem, rt::now());
     }

@@ -1,6 +1,7 @@
 //! The shared future: what the callers of one batch hold, and read without a lock.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use super::keys::KeySet;
 use super::machine::{BatchId, Demand, Moves};
@@ -17,6 +18,8 @@ pub(super) struct Batch<P> {
     pub(super) runtime: Runtime,
     /// Names it in its partition only until `end` is set.
     pub(super) id: BatchId,
+    /// `max_wait_ms` after it opened.
+    pub(super) deadline: Instant,
     /// Set when it stops taking new keys.
     pub(super) sealed: OnceLock<Arc<Sealed>>,
     /// Set once, under the partition's lock.
@@ -53,11 +56,17 @@ pub(crate) enum Outcome {
 }
 
 impl<P> Batch<P> {
-    pub(super) fn new(partition: Arc<P>, runtime: Runtime, id: BatchId) -> Arc<Self> {
+    pub(super) fn new(
+        partition: Arc<P>,
+        runtime: Runtime,
+        id: BatchId,
+        deadline: Instant,
+    ) -> Arc<Self> {
         Arc::new(Self {
             partition,
             runtime,
             id,
+            deadline,
             sealed: OnceLock::new(),
             end: OnceLock::new(),
             place: OnceLock::new(),

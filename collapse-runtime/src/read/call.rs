@@ -14,7 +14,6 @@ use super::partition::Function;
 use super::route::Route;
 use super::seat::{self, Buffered, Entrance, Seat};
 use crate::erased::{Compared, Erased, Part};
-use crate::limit::{BodyPlace, Need};
 use crate::observe::Cause;
 use crate::request::CacheMiss;
 use crate::rt::reentry::{FunctionId, Inside};
@@ -150,8 +149,7 @@ impl Call {
         // A batch future that is still here was taken over, or will never be woken.
         fetch.stop();
         if !is_ready {
-            self.take_seat();
-            self.stage = Stage::RunBody(BodyRun::default());
+            self.leave_blocked_runtime();
         }
         Poll::Ready(match &mut self.stage {
             Stage::Buffered(buffered) => {
@@ -182,6 +180,27 @@ impl Call {
     #[cfg(all(test, collapse_loom))]
     pub(super) fn is_buffered(&self) -> bool {
         matches!(self.stage, Stage::Buffered(_))
+    }
+
+    /// Nothing that it waits for can happen, so it has timed out, and a body needs no slot.
+    #[cold]
+    fn leave_blocked_runtime(&mut self) {
+        self.take_seat();
+        let has_deadline = match &self.stage {
+            Stage::InBatch(seat, _) => {
+                let function = seat.batch.partition.function;
+                if !function.options.on_timeout {
+                    function.telemetry.count_fallbacks(Cause::Timeout, 1);
+                }
+                function.options.on_timeout
+            }
+            Stage::FallingBack(fallback) => fallback.has_deadline(),
+            _ => false,
+        };
+        self.stage = match has_deadline {
+            true => Stage::TimedOut,
+            false => Stage::RunBody(BodyRun::default()),
+        };
     }
 
     /// Moves on from [`Stage::Buffered`].
@@ -222,10 +241,11 @@ impl Call {
                         _ => return true,
                     },
                 },
-                Stage::FallingBack(fallback) => match fallback.poll(Need::PLAIN, cx.waker()) {
+                Stage::FallingBack(fallback) => match fallback.poll(1, cx.waker()) {
                     Progress::Refused | Progress::Following => return false,
                     Progress::Shared(value) => Stage::Shared(value),
                     Progress::RunBody(run) => Stage::RunBody(run),
+                    Progress::TimedOut => Stage::TimedOut,
                 },
                 Stage::Shared(_) | Stage::TimedOut | Stage::RunBody(_) => return true,
             };
@@ -292,7 +312,7 @@ fn take_part(
         }
         let Seat { batch, caller, .. } = &*seat;
         let step = known_step.unwrap_or_else(|| batch.poll(*caller, cx.waker(), &mut slot.take()));
-        if matches!(step, Step::Wait | Step::NeedSlot(_) | Step::Start(..)) {
+        if matches!(step, Step::Wait | Step::NeedSlot { .. } | Step::Start(..)) {
             fetch.stop();
         }
         known_step = match step {
@@ -301,8 +321,8 @@ fn take_part(
                 rt::yield_to_scheduler(cx);
                 return Next::Sleep;
             }
-            Step::NeedSlot(limit) => {
-                slot = batch.take_slot(limit);
+            Step::NeedSlot { limit, gives_way } => {
+                slot = batch.take_slot(limit, gives_way);
                 if slot.is_none() {
                     return Next::Sleep;
                 }
@@ -312,7 +332,7 @@ fn take_part(
             Step::Resume(attempt) => attempt::resume(batch, *caller, attempt, fetch),
             Step::TryBody(release) => match try_body(seat, fallback, release, cx.waker()) {
                 Some(stage) => return Next::Leave(stage),
-                None => Some(batch.refused(*caller, release.need, cx.waker())),
+                None => Some(batch.refused(*caller, release.room, cx.waker())),
             },
             Step::RunBody { has_company } => return stand_in(seat, has_company, cx.waker()),
             Step::Collect => None,
@@ -326,11 +346,13 @@ fn stand_in(seat: &Seat, has_company: bool, waker: &Waker) -> Next {
         return Next::StandIn(BodyRun::default());
     };
     let function = seat.batch.partition.function;
-    let max_wait = function.settings.limits().max_wait;
-    let mut fallback = Fallback::new(FunctionId::of(function), None, Some(run), max_wait);
-    match fallback.poll(Need::PLAIN, waker) {
+    let (id, max_wait) = (FunctionId::of(function), function.settings.max_wait());
+    let deadline = function.options.on_timeout.then_some(seat.batch.deadline);
+    let mut fallback = Fallback::new(id, None, Some(run), max_wait, deadline);
+    match fallback.poll(1, waker) {
         Progress::RunBody(run) => Next::StandIn(run),
         Progress::Shared(value) => Next::Leave(Stage::Shared(value)),
+        Progress::TimedOut => Next::Leave(Stage::TimedOut),
         Progress::Refused | Progress::Following => {
             Next::Leave(Stage::FallingBack(Box::new(fallback)))
         }
@@ -346,7 +368,7 @@ fn try_body(
 ) -> Option<Stage> {
     let Release {
         cause,
-        need,
+        room,
         has_company,
     } = release;
     let function = seat.batch.partition.function;
@@ -354,8 +376,9 @@ fn try_body(
         return Some(Stage::TimedOut);
     }
     let queued = fallback.get_or_insert_with(|| new_fallback(seat, cause, has_company));
-    let stage = match queued.poll(need, waker) {
+    let stage = match queued.poll(room, waker) {
         Progress::Refused => return None,
+        Progress::TimedOut => return Some(Stage::TimedOut),
         Progress::Following => Stage::FallingBack(fallback.take()?),
         Progress::Shared(value) => Stage::Shared(value),
         Progress::RunBody(run) => Stage::RunBody(run),
@@ -388,17 +411,18 @@ fn is_for_on_timeout(function: &Function, cause: Cause) -> bool {
 }
 
 fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
-    let partition = &seat.batch.partition;
-    // Callers go on joining a withheld batch, and an earlier caller's run would be stale for them.
-    let sealed = seat
-        .batch
-        .sealed
-        .get()
-        .filter(|_| cause != Cause::Suspended);
+    let (batch, function) = (&seat.batch, seat.batch.partition.function);
+    let max_wait = function.settings.max_wait();
+    // Callers go on joining a withheld batch, so neither its deadline nor an earlier caller's run is theirs.
+    let (deadline, sealed) = match cause {
+        Cause::Suspended => (rt::now() + max_wait, None),
+        _ => (batch.deadline, batch.sealed.get()),
+    };
     Box::new(Fallback::new(
-        FunctionId::of(partition.function),
-        Some(BodyPlace::new(Arc::clone(seat.batch.monitor()))),
+        FunctionId::of(function),
+        Some(batch.body_place()),
         sealed.and_then(|sealed| sealed.runs.of(seat.key, has_company)),
-        partition.function.settings.limits().max_wait,
+        max_wait,
+        function.options.on_timeout.then_some(deadline),
     ))
 }

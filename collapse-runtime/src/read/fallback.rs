@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::seat::Seat;
 use super::shared_run::{RunState, SharedRun};
 use crate::erased::Erased;
-use crate::limit::{BodyPlace, BodySlot, Need};
+use crate::limit::{BodyPlace, BodySlot};
 use crate::request::{CacheMiss, CacheReads};
 use crate::rt::reentry::{FunctionId, Inside, Marked};
 use crate::rt::{self, Timer};
@@ -20,6 +20,8 @@ pub(super) struct Fallback {
     /// How long others wait for this caller's run.
     max_wait: Duration,
     patience: Patience,
+    /// Under `on_timeout`: when it stops waiting for anything, and the timer for that.
+    deadline: Option<(Instant, Option<Timer>)>,
 }
 
 /// How long this caller goes on waiting for another caller's run of the body, before it runs its own.
@@ -36,6 +38,8 @@ pub(super) enum Progress {
     Following,
     Shared(Arc<Erased>),
     RunBody(BodyRun),
+    /// For `on_timeout`.
+    TimedOut,
 }
 
 impl Fallback {
@@ -44,6 +48,7 @@ impl Fallback {
         place: Option<BodyPlace>,
         run: Option<Arc<SharedRun>>,
         max_wait: Duration,
+        deadline: Option<Instant>,
     ) -> Self {
         Self {
             function,
@@ -51,17 +56,36 @@ impl Fallback {
             run,
             max_wait,
             patience: Patience::Untried,
+            deadline: deadline.map(|at| (at, None)),
         }
     }
 
+    pub(super) fn has_deadline(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    /// It takes a slot only if `room` of them are free.
+    pub(super) fn poll(&mut self, room: usize, waker: &Waker) -> Progress {
+        let progress = self.advance(room, waker);
+        if let (Progress::Refused | Progress::Following, Some((at, timer))) =
+            (&progress, &mut self.deadline)
+        {
+            *timer = Timer::start(*at, waker);
+            if timer.is_none() {
+                return Progress::TimedOut;
+            }
+        }
+        progress
+    }
+
     /// A run is claimed only with a slot in hand, so that nobody follows a caller that still queues.
-    pub(super) fn poll(&mut self, need: Need, waker: &Waker) -> Progress {
+    fn advance(&mut self, room: usize, waker: &Waker) -> Progress {
         loop {
             let state = self.run.as_ref().map(|run| run.watch(waker));
             match state {
                 Some(RunState::Succeeded(value)) => return Progress::Shared(value),
                 // A runner that others depend on cannot leave its batch to follow.
-                Some(RunState::Running { .. }) if need.room > 1 => return Progress::Refused,
+                Some(RunState::Running { .. }) if room > 1 => return Progress::Refused,
                 Some(RunState::Running { patience_ends }) if self.waits(patience_ends, waker) => {
                     self.place.iter().for_each(BodyPlace::withdraw);
                     return Progress::Following;
@@ -71,7 +95,7 @@ impl Fallback {
             // A call made by a body uses that body's slot, or it would queue behind its own parent.
             let is_nested = Inside::Body(self.function).holds();
             let place = self.place.as_mut().filter(|_| !is_nested);
-            let slot = place.map(|place| place.enter(need, waker));
+            let slot = place.map(|place| place.enter(room, waker));
             if let Some(None) = slot {
                 return Progress::Refused;
             }
@@ -115,12 +139,12 @@ struct Duties {
     slot: Option<(BodySlot, FunctionId)>,
     cache_miss: Option<Box<CacheMiss>>,
     /// In a batch that was too small to send, which so stays in flight while the body runs.
-    seat: Option<Seat>,
+    stand_in: Option<(BodySlot, Seat)>,
 }
 
 impl BodyRun {
     pub(super) fn keep(&mut self, seat: Seat) {
-        self.0.get_or_insert_default().seat = Some(seat);
+        self.0.get_or_insert_default().stand_in = Some((seat.batch.stand_in(), seat));
     }
 
     pub(super) fn caching(mut self, cache_miss: Option<Box<CacheMiss>>) -> Self {
@@ -162,6 +186,9 @@ impl BodyRun {
     fn returned(self, is_ok: bool) -> Option<Box<Duties>> {
         let mut duties = self.0?;
         if let Some((slot, _)) = &mut duties.slot {
+            slot.body_returned(is_ok);
+        }
+        if let Some((slot, _)) = &mut duties.stand_in {
             slot.body_returned(is_ok);
         }
         Some(duties)

@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use smallvec::SmallVec;
 
@@ -19,7 +19,7 @@ use super::machine::{
     WakeOrder,
 };
 use super::shared_run::SharedRuns;
-use crate::limit::{Lesson, Slot};
+use crate::limit::Slot;
 use crate::rt::{Alarm, Task};
 
 pub(super) struct Ledger<P> {
@@ -62,20 +62,14 @@ pub(super) enum Chore<P> {
     CheckStall(Arc<Batch<P>>, Suspicion),
 }
 
-/// These call the application's subscriber or recorder, so they come after every [`Chore`].
-pub(super) enum News<P> {
-    Trouble(Arc<Batch<P>>, Trouble),
-    /// With what batches have been taking.
-    Lesson(Lesson, Option<Duration>),
-}
-
 /// What an event leads to. The machine's effects are applied under the lock, and the rest after it.
 pub(super) struct Agenda<P> {
     pub(super) effects: Effects,
     /// That of the batch that has ended, with things to free and callers to wake.
     pub(super) ended: Option<Entry<P>>,
     pub(super) chores: SmallVec<[Chore<P>; 1]>,
-    pub(super) news: Vec<News<P>>,
+    /// To count and log. That calls the application's subscriber and recorder, so it comes last.
+    pub(super) troubles: Vec<(Arc<Batch<P>>, Trouble)>,
     /// What is left in the buffers that the event merged. It goes with the agenda, after all else.
     leftovers: Vec<Calls>,
 }
@@ -87,7 +81,7 @@ impl<P> Agenda<P> {
             effects: Effects::default(),
             ended: None,
             chores: SmallVec::new(),
-            news: Vec::new(),
+            troubles: Vec::new(),
             leftovers: Vec::new(),
         }
     }
@@ -198,7 +192,7 @@ impl<P> Ledger<P> {
         let Agenda {
             effects,
             chores,
-            news,
+            troubles,
             ..
         } = agenda;
         for &effect in &effects.list {
@@ -242,9 +236,8 @@ impl<P> Ledger<P> {
                     ));
                 }
                 Effect::Report(id, trouble) => {
-                    news.push(News::Trouble(Arc::clone(&self.entry(id).batch), trouble));
+                    troubles.push((Arc::clone(&self.entry(id).batch), trouble));
                 }
-                Effect::Learn(lesson) => news.push(News::Lesson(lesson, self.machine.batch_time())),
                 Effect::End(id) => {
                     let ending = effects.ending.take().expect("an event ends one batch");
                     self.end(id, ending, reply);
@@ -283,7 +276,12 @@ impl<P> Ledger<P> {
         let whole = self.entry(whole);
         let (wakers, whole) = (mem::take(&mut whole.wakers), Arc::clone(&whole.batch));
         let halves = ids.map(|id| {
-            let half = Batch::new(Arc::clone(&whole.partition), whole.runtime.clone(), id);
+            let half = Batch::new(
+                Arc::clone(&whole.partition),
+                whole.runtime.clone(),
+                id,
+                whole.deadline,
+            );
             half.sealed.get_or_init(|| Arc::clone(whole.sealed()));
             self.enter(Arc::clone(&half), Wakers::new());
             half

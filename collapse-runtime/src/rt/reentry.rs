@@ -10,7 +10,7 @@ use std::ptr;
 use loom::thread_local;
 
 /// Tells annotated functions apart by the address of their state, which is never freed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FunctionId(usize);
 
 impl FunctionId {

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::flights::Flight;
 use super::hold::Hold;
@@ -12,6 +12,7 @@ use super::machine::Gathered;
 use super::mailbox::{Fate, Unwritten};
 use super::partition::{Batch, Caller, Partition};
 use super::writer::{Item, Reply, Writer, Writing};
+use crate::control::{Ending, Lesson};
 use crate::gather::midpoint;
 use crate::observe::{BatchSpan, Counter, Telemetry};
 use crate::rt::reentry::{FunctionId, Inside};
@@ -76,9 +77,19 @@ struct Unsent {
     callers: Vec<Caller>,
 }
 
+impl Unsent {
+    fn split_off(&mut self, at: usize) -> Self {
+        Self {
+            items: self.items.split_off(at),
+            callers: self.callers.split_off(at),
+        }
+    }
+}
+
 /// One call of the batch function, and the callers whose items it has.
 struct Sending {
     writing: Writing,
+    began: Instant,
     callers: Vec<Caller>,
 }
 
@@ -94,6 +105,7 @@ struct Run {
     /// `None` for an orphan, which its first batch has counted.
     waited: Option<Duration>,
     flight: Flight,
+    is_probe: bool,
     has_failed: bool,
     has_ended: bool,
 }
@@ -121,6 +133,7 @@ impl Run {
             size,
             waited: batch.waited,
             flight: batch.flight,
+            is_probe: batch.is_probe,
             has_failed: false,
             has_ended: false,
         };
@@ -142,7 +155,8 @@ impl Run {
             match self.poll_writing(index, cx) {
                 Poll::Pending => index += 1,
                 Poll::Ready(reply) => {
-                    let callers = self.sending.remove(index).callers;
+                    let Sending { callers, began, .. } = self.sending.remove(index);
+                    self.teach(began, callers.len(), &reply);
                     self.act_on(callers, reply);
                 }
             }
@@ -158,7 +172,11 @@ impl Run {
             self.telemetry().count(Counter::ResentBatches, 1);
         }
         let writing = Arc::clone(&self.writer).write(items);
-        self.sending.push(Sending { writing, callers });
+        self.sending.push(Sending {
+            writing,
+            began: rt::now(),
+            callers,
+        });
     }
 
     /// Under a written limit halves go one at a time and in order, since the batch has only one slot.
@@ -179,6 +197,20 @@ impl Run {
             Ok(polled) => polled.map(Ok),
             Err(message) => Poll::Ready(Err(message)),
         }
+    }
+
+    fn teach(&mut self, began: Instant, items: usize, reply: &Result<Reply, Arc<str>>) {
+        let ending = match reply {
+            Ok(Reply::Written(_)) => Ending::Replied {
+                answered: items,
+                unanswered: 0,
+            },
+            _ => Ending::Failed,
+        };
+        self.partition.learn(&Lesson {
+            is_probe: mem::take(&mut self.is_probe),
+            ..Lesson::of(began, items, ending)
+        });
     }
 
     /// Tells the callers what can be told, and ends the batch if nothing is left to send.
@@ -242,12 +274,15 @@ impl Run {
         if is_alone {
             return self.for_the_body(refused);
         }
+        let conditions = self.partition.conditions(rt::now());
+        if conditions.is_suspended || !conditions.halving_pays() {
+            let one_by_one = (0..refused.items.len()).rev();
+            self.unsent
+                .extend(one_by_one.map(|last| refused.split_off(last)));
+            return Post::new();
+        }
         self.telemetry().count(Counter::SplitBatches, 1);
-        let middle = midpoint(refused.items.len());
-        let second = Unsent {
-            items: refused.items.split_off(middle),
-            callers: refused.callers.split_off(middle),
-        };
+        let second = refused.split_off(midpoint(refused.items.len()));
         self.unsent.extend([second, refused]);
         Post::new()
     }

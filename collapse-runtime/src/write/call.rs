@@ -11,7 +11,7 @@ use super::rows::Row;
 use super::visit::Visit;
 use super::writer::{Answer, Item, Writer};
 use crate::erased::Erased;
-use crate::limit::{BodyPlace, BodySlot, Need};
+use crate::limit::{BodyPlace, BodySlot};
 use crate::observe::{Cause, ContainedSpan};
 use crate::rt::reentry::{FunctionId, Inside, Marked};
 use crate::rt::{self, Lookout};
@@ -91,12 +91,13 @@ impl Call {
                 Fate::Unwritten(unwritten) => self.stage = Stage::Holding(unwritten),
             }
         }
-        if mail.is_overdue && matches!(self.stage, Stage::Waiting) {
-            self.stage = Stage::Released(Cause::Timeout);
+        if let (Some(cause), Stage::Waiting) = (mail.released, &self.stage) {
+            self.stage = Stage::Released(cause);
         }
         if mem::replace(&mut self.has_yielded, mail.is_alone) {
             if let Some((item, hold)) = self.visit.go_alone() {
-                return Poll::Ready(Turn::RunBody(item, BodyRun::new(None, Some(hold))));
+                let slot = (self.visit.partition.stand_in(), None);
+                return Poll::Ready(Turn::RunBody(item, BodyRun::new(Some(slot), Some(hold))));
             }
         }
         if mail.is_alone {
@@ -116,7 +117,7 @@ impl Call {
         // A call made by a body uses that body's slot, or it would queue behind its own parent.
         let has_parents_slot = wants_body && Inside::Body(function).holds();
         let slot = (wants_body && !has_parents_slot).then(|| self.take_slot(waker));
-        let slot = slot.flatten().map(|slot| (slot, function));
+        let slot = slot.flatten().map(|slot| (slot, Some(function)));
         if slot.is_none() && !has_parents_slot && !self.is_runtime_blocked(waker) {
             return None;
         }
@@ -135,7 +136,7 @@ impl Call {
         let place = self
             .place
             .get_or_insert_with(|| self.visit.partition.body_place());
-        place.enter(Need::PLAIN, waker)
+        place.enter(1, waker)
     }
 
     /// True only once: a batch that has started by then can only be waited for.
@@ -187,25 +188,26 @@ impl Drop for Call {
 pub(crate) struct BodyRun(Option<Box<Held>>);
 
 struct Held {
-    slot: Option<(BodySlot, FunctionId)>,
+    /// With the function, if calls that the body makes may use the slot too.
+    slot: Option<(BodySlot, Option<FunctionId>)>,
     _hold: Option<Hold>,
 }
 
 impl BodyRun {
-    fn new(slot: Option<(BodySlot, FunctionId)>, _hold: Option<Hold>) -> Self {
+    fn new(slot: Option<(BodySlot, Option<FunctionId>)>, _hold: Option<Hold>) -> Self {
         Self(Some(Box::new(Held { slot, _hold })))
     }
 
     /// Hold the result during each poll of the body.
     pub(crate) fn mark_thread(&self) -> Option<Marked> {
         let (_, function) = self.0.as_ref()?.slot.as_ref()?;
-        Some(Inside::Body(*function).mark())
+        Some(Inside::Body((*function)?).mark())
     }
 
-    /// Gives all back. An error counts as a body that works: for one item it is the right answer.
-    pub(crate) fn body_returned(&mut self) {
+    /// Gives all back.
+    pub(crate) fn body_returned(&mut self, is_ok: bool) {
         if let Some((mut slot, _)) = self.0.take().and_then(|held| held.slot) {
-            slot.body_returned(true);
+            slot.body_returned(is_ok);
         }
     }
 }

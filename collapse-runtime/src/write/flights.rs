@@ -19,6 +19,8 @@ pub(super) struct Flight {
 pub(super) struct Flights {
     /// Those that are not stuck, oldest first.
     moving: Queue<Flight>,
+    /// Every batch before this one has been reported as late.
+    first_in_time: Ticket,
     stuck: usize,
     /// Batches that got stuck, and stuck ones that ended, since [`Flights::review`] last told of any.
     news: StuckBatches,
@@ -35,6 +37,7 @@ impl Flights {
     pub(super) fn new() -> Self {
         Self {
             moving: Queue::new(),
+            first_in_time: Ticket::default(),
             stuck: 0,
             news: StuckBatches::default(),
         }
@@ -60,14 +63,31 @@ impl Flights {
         flight
     }
 
-    /// Whether it ended before it was found stuck.
-    pub(super) fn end(&mut self, flight: Flight) -> bool {
-        let was_moving = self.moving.remove(flight.ticket).is_some();
-        if !was_moving {
+    pub(super) fn end(&mut self, flight: Flight) {
+        if self.moving.remove(flight.ticket).is_none() {
             self.stuck -= 1;
             self.news.ended += usize::from(flight.is_batch);
         }
-        was_moving
+    }
+
+    /// Adds to `late` when each batch started that has now run for `patience`. Gives the time at which
+    /// the next will have.
+    pub(super) fn find_late(
+        &mut self,
+        patience: Duration,
+        now: Instant,
+        late: &mut Vec<Instant>,
+    ) -> Option<Instant> {
+        let unreported = self.moving.starting_at(self.first_in_time);
+        for (ticket, flight) in unreported.filter(|(_, flight)| flight.is_batch) {
+            if now < flight.started + patience {
+                self.first_in_time = ticket;
+                return Some(flight.started + patience);
+            }
+            late.push(flight.started);
+        }
+        self.first_in_time = self.moving.next_ticket();
+        None
     }
 
     /// Gives the news of stuck batches, and when the next batch would be stuck.

@@ -6,13 +6,16 @@
 //! So it cannot send one again, and all that it hears of a batch that has started is its end.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::flights::{Flight, Flights, StuckBatches};
 use super::queue::{Queue, Ticket};
 use super::rows::{Row, Rows};
 use crate::config::Limits;
-use crate::gather::{self, Load, MAX_YIELDING};
+use crate::control::{self, Conditions};
+use crate::gather::{self, MAX_YIELDING};
+use crate::observe::Cause;
 
 /// `E` is an entry, which is an item with whatever travels with it. `W` is a writer. Both hold the
 /// user's values, so every method gives back those that it is done with, to drop outside the lock.
@@ -36,7 +39,9 @@ pub(super) struct Machine<E, W> {
     /// The task that will run the next batch. It holds that batch's slot.
     gatherer: Option<Gatherer>,
     flights: Flights,
-    load: Load,
+    conditions: Conditions,
+    /// Though batching is suspended, the next item is to go as a batch of one.
+    owes_probe: bool,
     is_runtime_gone: bool,
 }
 
@@ -86,14 +91,15 @@ pub(super) struct Batch<E, W> {
     /// How long its oldest item waited. `None` for an orphan, which was in a batch before.
     pub(super) waited: Option<Duration>,
     pub(super) flight: Flight,
+    pub(super) is_probe: bool,
 }
 
 /// What a caller is told while its item is in the queue. The item stays there, and so may still be
 /// batched, until the caller takes it out.
 #[derive(Clone, Copy)]
 pub(super) enum Notice {
-    /// Its wait has run out.
-    Overdue,
+    /// It may run the body: its wait has run out, or batching is suspended.
+    Released(Cause),
     /// Its batch is due, and it has no company. It should yield, and then try [`Machine::go_alone`].
     Alone,
 }
@@ -105,6 +111,8 @@ pub(super) struct Plan {
     /// When to plan again, even with no event.
     pub(super) alarm: Option<Instant>,
     pub(super) stuck: StuckBatches,
+    /// When each batch started that has just become late.
+    pub(super) late: Vec<Instant>,
 }
 
 impl<E, W: Clone> Machine<E, W> {
@@ -120,7 +128,8 @@ impl<E, W: Clone> Machine<E, W> {
             orphans: VecDeque::new(),
             gatherer: None,
             flights: Flights::new(),
-            load: Load::default(),
+            conditions: Conditions::default(),
+            owes_probe: false,
             is_runtime_gone: false,
         }
     }
@@ -223,7 +232,14 @@ impl<E, W: Clone> Machine<E, W> {
                 writer,
                 waited: None,
                 flight: self.flights.start(true, now),
+                is_probe: false,
             })
+        } else if self.owes_probe && !self.queue.is_empty() {
+            let one = Limits {
+                max_batch_size: 1,
+                ..*limits
+            };
+            Gathered::Batch(self.cut(&one, now))
         } else if self.due_at(limits).is_none_or(|due| now < due) || self.lone_item().is_some() {
             Gathered::Nothing
         } else if seen != Some(self.queue.next_ticket())
@@ -260,6 +276,7 @@ impl<E, W: Clone> Machine<E, W> {
             writer: writer.expect("a queue with items has a writer"),
             waited,
             flight: self.flights.start(true, now),
+            is_probe: mem::take(&mut self.owes_probe),
         }
     }
 
@@ -272,10 +289,24 @@ impl<E, W: Clone> Machine<E, W> {
         }
     }
 
-    pub(super) fn flight_ended(&mut self, flight: Flight, now: Instant) {
-        if self.flights.end(flight) {
-            self.load.note_batch_time(now - flight.started);
-        }
+    pub(super) fn flight_ended(&mut self, flight: Flight) {
+        self.flights.end(flight);
+    }
+
+    /// What the controller says now. While batching is suspended, `may_probe` is asked whenever an
+    /// item could be sent.
+    pub(super) fn set_conditions(
+        &mut self,
+        conditions: Conditions,
+        may_probe: impl FnOnce() -> bool,
+    ) {
+        self.conditions = conditions;
+        self.owes_probe =
+            conditions.is_suspended && !self.queue.is_empty() && (self.owes_probe || may_probe());
+    }
+
+    fn is_withholding(&self) -> bool {
+        self.conditions.is_suspended && !self.owes_probe
     }
 
     /// No batch can start from now on, so every item is overdue at once.
@@ -291,6 +322,8 @@ impl<E, W: Clone> Machine<E, W> {
         mut notify: impl FnMut(&E, Notice),
     ) -> Plan {
         let deadline = self.report_overdue(limits, now, &mut notify);
+        let (mut late, patience) = (Vec::new(), self.conditions.patience.max(limits.max_wait));
+        let next_late = self.flights.find_late(patience, now, &mut late);
         let (stuck, next_stuck) = self.flights.review(limits.max_wait, now);
         let start = self.next_start(limits, now);
         let is_due = start.is_some_and(|start| start <= now);
@@ -311,15 +344,16 @@ impl<E, W: Clone> Machine<E, W> {
         // gatherer may block its thread, and tokio then leaves the gatherer unpolled.
         let is_leaving = is_due || self.gatherer.is_some();
         let deadline = deadline.filter(|_| !is_leaving || self.queue.len() > 1);
-        let times = [start.filter(|_| !is_due), deadline, next_stuck];
+        let times = [start.filter(|_| !is_due), deadline, next_late, next_stuck];
         Plan {
             needs_gatherer,
             alarm: (times.into_iter().flatten().min()).filter(|_| !self.is_runtime_gone),
             stuck,
+            late,
         }
     }
 
-    /// Tells each item once that its wait has run out. Gives the next time at which one's will.
+    /// Tells each item once that it may run the body. Gives the next time at which a wait runs out.
     fn report_overdue(
         &mut self,
         limits: &Limits,
@@ -328,11 +362,15 @@ impl<E, W: Clone> Machine<E, W> {
     ) -> Option<Instant> {
         for (ticket, queued) in self.queue.starting_at(self.first_in_time) {
             let deadline = queued.arrived + limits.max_wait;
-            if now < deadline && !self.is_runtime_gone {
+            let cause = if self.is_withholding() {
+                Cause::Suspended
+            } else if now >= deadline || self.is_runtime_gone {
+                Cause::Timeout
+            } else {
                 self.first_in_time = ticket;
                 return Some(deadline);
-            }
-            notify(&queued.entry, Notice::Overdue);
+            };
+            notify(&queued.entry, Notice::Released(cause));
         }
         self.first_in_time = self.queue.next_ticket();
         None
@@ -352,16 +390,17 @@ impl<E, W: Clone> Machine<E, W> {
 
     /// When the front of the queue should leave, given a slot.
     fn due_at(&self, limits: &Limits) -> Option<Instant> {
-        let first = self.queue.first()?;
-        Some(match self.is_full(limits) {
+        let first = self.queue.first().filter(|_| !self.is_withholding())?;
+        let period = || control::period(limits, &self.conditions, self.flights.moving(), 0);
+        Some(match self.is_full(limits) || self.owes_probe {
             true => first.arrived,
-            false => first.arrived + self.load.period(limits, self.flights.moving()),
+            false => first.arrived + period(),
         })
     }
 
     /// The only item that there is to send, if it would rather run the body.
     fn lone_item(&self) -> Option<(Ticket, &E)> {
-        if self.queue.len() > 1 || !self.orphans.is_empty() {
+        if self.queue.len() > 1 || !self.orphans.is_empty() || self.owes_probe {
             return None;
         }
         let (ticket, only) = self.queue.starting_at(Ticket::default()).next()?;

@@ -8,6 +8,7 @@ use super::hold::Hold;
 use super::machine::Notice;
 use super::writer::{Answer, Item, Writer};
 use crate::erased::Erased;
+use crate::observe::Cause;
 use crate::rt::Mutex;
 
 /// The fate of an item whose batch has started.
@@ -31,7 +32,7 @@ pub(super) struct Unwritten {
 /// Notices are sent outside the partition's lock, so the item's batch may have started since.
 #[derive(Default)]
 pub(super) struct Mail {
-    pub(super) is_overdue: bool,
+    pub(super) released: Option<Cause>,
     pub(super) is_alone: bool,
     pub(super) fate: Option<Fate>,
 }
@@ -59,7 +60,7 @@ impl Mailbox {
 
     pub(super) fn notify(&self, notice: Notice) {
         self.add(|mail| match notice {
-            Notice::Overdue => mail.is_overdue = true,
+            Notice::Released(cause) => mail.released = Some(cause),
             Notice::Alone => mail.is_alone = true,
         });
     }

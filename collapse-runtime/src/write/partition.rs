@@ -3,7 +3,7 @@
 //! Each event takes the lock, lets the machine decide, and does the chores after unlocking.
 
 use std::mem;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Instant;
 
@@ -13,8 +13,10 @@ use super::mailbox::Mailbox;
 use super::rows::Row;
 use super::visit_count::VisitCount;
 use super::writer::{Item, Writer};
+use crate::config::Limits;
+use crate::control::{Admission, Conditions, Ending, Lesson};
 use crate::function::{self, PartitionKey};
-use crate::limit::{BodyPlace, Monitor};
+use crate::limit::{BodyPlace, BodySlot, Monitor};
 use crate::observe::ContainedSpan;
 use crate::rt::{self, Alarm, Mutex, Runtime, Timer};
 
@@ -46,8 +48,7 @@ pub(crate) struct Partition {
     pub(super) function: &'static Function,
     /// Spawns the task that gathers and sends the next batch.
     spawn_batch: fn(Arc<Self>),
-    /// Set once a caller has needed the body.
-    monitor: OnceLock<Arc<Monitor>>,
+    monitor: Arc<Monitor>,
 }
 
 struct State {
@@ -74,6 +75,7 @@ impl function::Partition for Partition {
 pub(super) struct Chores {
     notices: Vec<(Arc<Mailbox>, Notice)>,
     stuck: StuckBatches,
+    late: Vec<Instant>,
     needs_gatherer: bool,
     start_timer: Option<Instant>,
     idle_timer: Option<Timer>,
@@ -97,11 +99,11 @@ impl Partition {
         Arc::new(Self {
             visits: VisitCount::default(),
             state: Mutex::new(state),
+            monitor: function.monitor(&key),
             key,
             runtime: Runtime::current().expect("the caller has found a runtime"),
             function,
             spawn_batch,
-            monitor: OnceLock::new(),
         })
     }
 
@@ -157,19 +159,39 @@ impl Partition {
     }
 
     pub(super) fn body_place(&self) -> BodyPlace {
-        let monitor = self.monitor.get().cloned().unwrap_or_else(|| {
-            let monitor = self
-                .function
-                .monitors()
-                .monitor(self.key.fingerprint, &self.runtime);
-            Arc::clone(self.monitor.get_or_init(|| monitor))
-        });
-        BodyPlace::new(monitor)
+        BodyPlace::new(
+            Arc::clone(&self.monitor),
+            self.runtime.clone(),
+            self.key.fingerprint,
+        )
+    }
+
+    pub(super) fn stand_in(&self) -> BodySlot {
+        BodySlot::stand_in(
+            Arc::clone(&self.monitor),
+            self.runtime.clone(),
+            self.key.fingerprint,
+        )
+    }
+
+    pub(super) fn conditions(&self, now: Instant) -> Conditions {
+        self.monitor.conditions(self.key.fingerprint, now)
+    }
+
+    pub(super) fn learn(&self, lesson: &Lesson) {
+        self.monitor.learn(self.key.fingerprint, lesson, rt::now());
+    }
+
+    fn limits(&self, conditions: &Conditions) -> Limits {
+        conditions.fit(self.function.settings.limits())
     }
 
     pub(super) fn gather(self: &Arc<Self>) -> Gathered<Entry, Arc<dyn Writer>> {
-        let limits = self.function.settings.limits();
-        self.update(|state, now| state.machine.gather(&limits, now))
+        self.update(|state, now| {
+            state
+                .machine
+                .gather(&self.limits(&self.conditions(now)), now)
+        })
     }
 
     /// Gives back rows, and with a `flight` its slot. Do so before their callers are woken, and carry out
@@ -179,7 +201,7 @@ impl Partition {
         let now = rt::now();
         state.machine.release(rows);
         if let Some(flight) = flight {
-            state.machine.flight_ended(flight, now);
+            state.machine.flight_ended(flight);
         }
         let mut chores = self.plan(&mut state, now);
         chores.depth_change += self.show_visits(&mut state);
@@ -205,17 +227,19 @@ impl Partition {
     fn plan(&self, state: &mut State, now: Instant) -> Chores {
         let (mut notices, mut has_overdue) = (Vec::new(), false);
         let note = |entry: &Entry, notice| {
-            has_overdue |= matches!(notice, Notice::Overdue);
+            has_overdue |= matches!(notice, Notice::Released(_));
             notices.push((Arc::clone(&entry.caller.mailbox), notice));
         };
-        let plan = state
-            .machine
-            .plan(&self.function.settings.limits(), now, note);
+        let conditions = self.conditions(now);
+        let may_probe = || self.monitor.admit(self.key.fingerprint, now) == Admission::Probe;
+        state.machine.set_conditions(conditions, may_probe);
+        let plan = state.machine.plan(&self.limits(&conditions), now, note);
         let retires = state.machine.is_idle() && self.visits.retire();
         let is_news = retires || has_overdue;
         Chores {
             notices,
             stuck: plan.stuck,
+            late: plan.late,
             needs_gatherer: plan.needs_gatherer,
             start_timer: plan.alarm.filter(|at| state.alarm.advance_to(*at)),
             idle_timer: plan.alarm.is_none().then(|| state.alarm.clear()).flatten(),
@@ -243,6 +267,10 @@ impl Partition {
         }
         if chores.stuck != StuckBatches::default() {
             telemetry.note_stuck_batches(chores.stuck.found, chores.stuck.ended, rt::now());
+        }
+        for began in chores.late {
+            // It may never end, so it is charged now, as a read's batch is when its callers leave it.
+            self.learn(&Lesson::of(began, 1, Ending::Dropped));
         }
         for (mailbox, notice) in chores.notices {
             mailbox.notify(notice);

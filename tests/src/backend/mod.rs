@@ -72,7 +72,7 @@ pub struct Row {
 
 /// Not `Clone`, as most errors are not. It holds the call whose body failed.
 #[derive(Debug)]
-pub struct Error(Option<usize>);
+pub struct Error(pub Option<usize>);
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -24,6 +24,8 @@ async fn dropped_at(nth: usize, mut call: Call) -> Option<Reply> {
 async fn drop_each_in_turn(function: impl Function, act: Act, is_on_time: fn(&Reply) -> bool) {
     for victim in 0..4 {
         for nth in 1.. {
+            // Or the failures of the cases before would add up, and suspend batching.
+            Backend::new(&[], &[]).join(function, 0..40).await;
             let backend = Backend::new(&[act], &[Succeed(5)]);
             let ids = [1, 2, 1, 3];
             let tasks = ids.iter().enumerate().map(|(caller, id)| {
@@ -48,6 +50,7 @@ async fn drop_each_in_turn(function: impl Function, act: Act, is_on_time: fn(&Re
 
 #[tokio::test(start_paused = true)]
 async fn whoever_is_dropped_at_whichever_await_the_rest_are_answered_on_time() {
+    collapsed!(get, min_batch_size = 1);
     collapsed!(
         limited,
         max_batch_size = 2,

@@ -10,7 +10,7 @@ async fn by_default_sixty_four_bodies_start_and_more_follow_while_they_stay_quic
     backend.join(get, 0..500).await;
     assert_eq!(
         backend.bodies(),
-        [&[0; 64][..], &[10; 256], &[20; 180]].concat()
+        [&[0; 64][..], &[10; 97], &[20; 146], &[30; 193]].concat()
     );
 }
 

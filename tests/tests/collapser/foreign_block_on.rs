@@ -60,6 +60,7 @@ fn is_fresh(reply: &Reply) -> bool {
 
 #[test]
 fn calls_made_one_after_another_each_run_their_batch() {
+    collapsed!(get, min_batch_size = 1);
     on_every_runtime(|| async {
         let backend = Backend::new(&[], &[]);
         for id in 0..100 {

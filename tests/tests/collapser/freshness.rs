@@ -38,7 +38,7 @@ async fn a_caller_does_not_share_a_body_that_began_before_its_call() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn on_several_threads_a_read_always_sees_the_write_before_it() {
-    collapsed!(patient, max_wait_ms = 60_000);
+    collapsed!(patient, max_wait_ms = 60_000, min_batch_size = 1);
     for act in [Succeed(0), Fail(0)] {
         let backend = Backend::new(&[act], &[Succeed(0)]);
         let client = |_| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use collapse_runtime::request_collapser;
+use collapse_runtime::{request_collapser, stats};
 use tokio::runtime::Builder;
 
 use crate::backend::*;
@@ -55,6 +55,37 @@ async fn batching_resumes_even_if_the_body_never_waits() {
     assert_eq!(sizes(&backend), [200 - bodies]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn after_32_batches_of_one_key_a_lone_call_runs_the_body() {
+    collapsed!(plain, name = "lone");
+    let backend = Backend::healthy();
+    call_alone(&backend, plain).await;
+    assert_eq!((sizes(&backend), backend.bodies().len()), (vec![1; 32], 68));
+    let stats = stats::function("lone").unwrap();
+    assert_eq!((stats.unbatched_calls, stats.fallbacks.total()), (68, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_option_that_a_body_would_bypass_keeps_lone_calls_in_batches() {
+    macro_rules! check {
+        ($($option:tt)*) => {{
+            collapsed!(function, $($option)*);
+            let backend = Backend::healthy();
+            call_alone(&backend, function).await;
+            assert_eq!(sizes(&backend), [1; 100], "{}", stringify!($($option)*));
+        }};
+    }
+    check!(min_batch_size = 1);
+    check!(window_ms = 0);
+    check!(spawn);
+    check!(share_in_flight);
+    check!(on_error = |_| Error(None));
+    check!(on_timeout = || Error(None));
+    check!(on_missing = fallback);
+    check!(max_concurrent_batches = 9);
+    check!(max_concurrent_fallbacks = 9);
+}
+
 #[test]
 fn what_is_kept_for_the_next_call_does_not_keep_its_runtime() {
     #[request_collapser(batch = "Backend::batch", context(backend))]
@@ -70,7 +101,7 @@ fn what_is_kept_for_the_next_call_does_not_keep_its_runtime() {
         runtime.block_on(async {
             let backend = Backend::healthy();
             call_alone(&backend, by_address).await;
-            assert_eq!(sizes(&backend), [1; 100]);
+            assert_eq!((sizes(&backend), backend.bodies().len()), (vec![1; 32], 68));
             backend.assert_nothing_left();
         });
     }

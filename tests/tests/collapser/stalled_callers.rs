@@ -145,6 +145,7 @@ async fn a_call_that_moves_to_another_task_is_woken_there() {
 
 #[tokio::test(start_paused = true)]
 async fn a_buffered_stream_whose_consumer_also_calls_causes_no_fallback() {
+    collapsed!(get, min_batch_size = 1);
     let backend = Backend::new(&[Succeed(2)], &[Succeed(2)]);
     let calls = (0..100).map(|id| backend.call(get, id));
     let mut items = stream::iter(calls).buffered(16);

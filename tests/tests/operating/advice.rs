@@ -35,6 +35,11 @@ fn assert_blames(named: &[&str]) {
     assert_eq!(causes.iter().sum::<usize>(), named.len(), "{advice}");
 }
 
+fn queries(name: &str) -> u64 {
+    let stats = stats::function(name).unwrap();
+    stats.batches + stats.unbatched_calls
+}
+
 async fn echo(ids: &[u32]) -> Vec<u32> {
     sleep(LATENCY).await;
     ids.to_vec()
@@ -69,7 +74,7 @@ async fn a_service_that_is_built_for_each_request_is_named_once() {
     impl<P> Repo<P> {
         #[request_collapser(batch = |ids| echo(&ids), positional, name = "advice.instance")]
         async fn get(&self, id: u32) -> u32 {
-            unreachable!("{id}")
+            echo(&[id]).await[0]
         }
     }
 
@@ -79,14 +84,14 @@ async fn a_service_that_is_built_for_each_request_is_named_once() {
     }
     assert_blames(&["instance of `self`: write `scope = global`"]);
     assert_eq!(warnings()[0].fields["name"], "advice.instance");
-    assert_eq!(stats::function("advice.instance").unwrap().batches, 3000);
+    assert_eq!(queries("advice.instance"), 3000);
 }
 
 #[tokio::test(start_paused = true)]
 async fn of_several_instances_the_one_that_differs_is_named() {
     #[request_collapser(batch = |ids| echo(&ids), positional, context(_pool, _session), scope = instance)]
     async fn get(_pool: &u8, _session: Arc<u8>, id: u32) -> u32 {
-        unreachable!("{id}")
+        echo(&[id]).await[0]
     }
 
     let pool = 0;
@@ -98,7 +103,8 @@ async fn of_several_instances_the_one_that_differs_is_named() {
 async fn an_argument_that_differs_in_every_call_is_named_and_a_tenant_is_not() {
     #[request_collapser(batch = |ids| echo(&ids), positional, key = id)]
     async fn get(tenant: u32, id: u32, trace: &str) -> u32 {
-        unreachable!("{tenant} {id} {trace}")
+        assert_eq!((tenant, trace), (id % 3, &*format!("secret {id}")));
+        echo(&[id]).await[0]
     }
 
     burst(300, async |id| {
@@ -113,7 +119,7 @@ async fn an_argument_that_differs_in_every_call_is_named_and_a_tenant_is_not() {
 async fn a_scope_and_a_partition_that_both_differ_are_both_named() {
     #[request_collapser(batch = |ids| echo(&ids), positional, scope = Scope::new(), partition_by = Scope::new())]
     async fn get(id: u32) -> u32 {
-        unreachable!("{id}")
+        echo(&[id]).await[0]
     }
 
     burst(300, get).await;
@@ -127,7 +133,7 @@ async fn a_partition_is_named_and_the_instance_that_all_share_is_not() {
     impl Repo {
         #[request_collapser(batch = |ids| echo(&ids), positional, partition_by = Scope::new())]
         async fn partitioned(&self, id: u32) -> u32 {
-            unreachable!("{id}")
+            echo(&[id]).await[0]
         }
     }
 
@@ -139,7 +145,7 @@ async fn a_partition_is_named_and_the_instance_that_all_share_is_not() {
 fn separate_runtimes_are_named() {
     #[request_collapser(batch = |ids| echo(&ids), positional)]
     async fn get(id: u32) -> u32 {
-        unreachable!("{id}")
+        echo(&[id]).await[0]
     }
 
     install();
@@ -165,14 +171,14 @@ fn separate_runtimes_are_named() {
 async fn light_traffic_gets_no_advice_though_every_call_goes_alone() {
     #[request_collapser(batch = |ids| echo(&ids), positional, scope = Scope::new(), name = "advice.light")]
     async fn get(id: u32) -> u32 {
-        unreachable!("{id}")
+        echo(&[id]).await[0]
     }
 
     for round in 0..500 {
         burst(if round % 100 == 0 { 50 } else { 3 }, get).await;
     }
     let stats = stats::function("advice.light").unwrap();
-    assert_eq!(stats.batches, stats.calls);
+    assert_eq!(queries("advice.light"), stats.calls);
     assert_eq!(advice(), [""; 0]);
 }
 
@@ -180,12 +186,12 @@ async fn light_traffic_gets_no_advice_though_every_call_goes_alone() {
 async fn steady_traffic_gets_advice_only_when_it_is_both_heavy_and_kept_apart() {
     #[request_collapser(batch = |ids| echo(&ids), positional, name = "advice.together")]
     async fn together(id: u32) -> u32 {
-        unreachable!("{id}")
+        echo(&[id]).await[0]
     }
 
     #[request_collapser(batch = |ids| echo(&ids), positional, scope = Scope::new())]
     async fn apart(id: u32) -> u32 {
-        unreachable!("{id}")
+        echo(&[id]).await[0]
     }
 
     steadily(1000, ms(1), together).await;
@@ -207,13 +213,13 @@ async fn many_quiet_tenants_beside_a_few_busy_ones_get_no_advice() {
 
     #[request_collapser(batch = "many", positional, key = id, name = "advice.tenants")]
     async fn get(tenant: u32, id: u32) -> u32 {
-        unreachable!("{tenant} {id}")
+        many(tenant, &[id]).await[0]
     }
 
     for _ in 0..5 {
         burst(1000, |id| get(if id < 600 { id } else { id % 4 }, id)).await;
     }
-    assert_eq!(stats::function("advice.tenants").unwrap().batches, 3000);
+    assert_eq!(queries("advice.tenants"), 3000);
     assert_eq!(advice(), [""; 0]);
 }
 
@@ -243,7 +249,6 @@ async fn when_most_calls_end_in_the_body_the_main_reason_is_named_once() {
         };
         for _ in 0..40 {
             ask(0..20, &call).await;
-            // Long enough that batching is not suspended.
             sleep(Duration::from_secs(5)).await;
         }
         assert_eq!(backend.bodies().len(), 800);
@@ -256,13 +261,13 @@ async fn when_most_calls_end_in_the_body_the_main_reason_is_named_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_that_never_overlap_get_no_advice_though_all_end_in_the_body() {
+async fn calls_that_never_overlap_get_no_advice_though_most_end_in_the_body() {
     collapsed!(get,);
-    let backend = Backend::with(Fault::NoRows);
+    let backend = Backend::new();
     for id in 0..600 {
         ask([id], |id| get(&backend, id)).await;
     }
-    assert_eq!(backend.bodies().len(), 600);
+    assert_eq!(backend.bodies().len(), 600 - 32);
     assert_eq!(advice(), [""; 0]);
 }
 
@@ -322,7 +327,7 @@ async fn writes_that_keep_waiting_for_a_slot_are_told() {
 async fn writes_behind_one_stalled_batch_get_no_advice() {
     #[write_collapser(batch = |ids| echo_after(ids, |id| if id == 0 { 900 } else { 1 }), max_wait_ms = 10, max_concurrent_batches = 1, name = "advice.stall", independent, positional)]
     async fn put(id: u32) -> u32 {
-        id
+        echo_after(&[id], |_| 1).await[0]
     }
 
     steadily(1000, ms(1), put).await;

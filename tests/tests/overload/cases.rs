@@ -59,27 +59,16 @@ named! {
     by_key_128_clients,
     by_key_1000_clients,
     by_key_overload,
-    #[ignore = "the policy does not meet this yet"]
     tenants_lock,
-    #[ignore = "the policy does not meet this yet"]
     tenants_lock_giving_up,
-    #[ignore = "the policy does not meet this yet"]
     tenants_always_fail,
-    #[ignore = "the policy does not meet this yet"]
     slow_key_in_200,
-    #[ignore = "the policy does not meet this yet"]
     slow_keys_in_a_burst,
-    #[ignore = "the policy does not meet this yet"]
     refuses_everything,
-    #[ignore = "the policy does not meet this yet"]
     sheds_a_tenth,
-    #[ignore = "the policy does not meet this yet"]
     sheds_half,
-    #[ignore = "the policy does not meet this yet"]
     writes_lock,
-    #[ignore = "the policy does not meet this yet"]
     writes_poisoned,
-    #[ignore = "the policy does not meet this yet"]
     writes_one_hangs,
 }
 
@@ -89,19 +78,16 @@ fn sample(nth: u64) -> impl Iterator<Item = Case> {
 }
 
 #[test]
-#[ignore = "the policy does not meet this yet"]
 fn random_loads_that_direct_calls_cope_with_are_no_worse() {
     assert_all_pass(sample(0));
 }
 
 #[test]
-#[ignore = "the policy does not meet this yet"]
 fn random_saturated_backends_keep_their_throughput() {
     assert_all_pass(sample(1));
 }
 
 #[test]
-#[ignore = "the policy does not meet this yet"]
 fn random_faults_are_recovered_from() {
     assert_all_pass(sample(2));
 }

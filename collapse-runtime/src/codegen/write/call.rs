@@ -108,19 +108,42 @@ impl<U: 'static, T: 'static, R: 'static, E: Send + Sync + 'static> Future
 pub struct WriteBody(BodyRun, Ending);
 
 impl WriteBody {
-    pub fn around<F: Future>(self, body: F) -> WritingAlone<F> {
+    pub fn around<F: Future>(self, body: F, is_ok: fn(&F::Output) -> bool) -> WritingAlone<F> {
         #[cfg(feature = "testing")]
         crate::observe::watch::note_body();
         let (run, _at_end) = (self.0, self.1);
-        WritingAlone { body, run, _at_end }
+        WritingAlone {
+            body,
+            is_ok,
+            run,
+            _at_end,
+        }
     }
 }
 
+/// Probes what the body returned. The inherent method wins over the trait's.
+pub struct Returned<'a, R>(pub &'a R);
+
+impl<V, E> Returned<'_, Result<V, E>> {
+    pub fn is_ok(&self) -> bool {
+        self.0.is_ok()
+    }
+}
+
+pub trait CannotFail {
+    fn is_ok(&self) -> bool {
+        true
+    }
+}
+
+impl<R> CannotFail for Returned<'_, R> {}
+
 pin_project! {
     /// Not an `async fn`, which would hold the body twice.
-    pub struct WritingAlone<F> {
+    pub struct WritingAlone<F: Future> {
         #[pin]
         body: F,
+        is_ok: fn(&F::Output) -> bool,
         run: BodyRun,
         _at_end: Ending,
     }
@@ -134,7 +157,7 @@ impl<F: Future> Future for WritingAlone<F> {
         let marked = this.run.mark_thread();
         let output = ready!(this.body.poll(cx));
         drop(marked);
-        this.run.body_returned();
+        this.run.body_returned((this.is_ok)(&output));
         Poll::Ready(output)
     }
 }

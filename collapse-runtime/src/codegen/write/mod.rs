@@ -8,7 +8,7 @@ mod site;
 mod unique;
 
 pub use self::batch::Outcome;
-pub use self::call::{JoinWrites, WriteBody, WriteStep};
+pub use self::call::{CannotFail, JoinWrites, Returned, WriteBody, WriteStep};
 pub use self::items::{
     BorrowedItem, ItemIsNotInScope, ItemsArgument, LentAs, LentAsDeclared, MovedItem,
 };

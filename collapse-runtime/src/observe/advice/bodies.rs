@@ -9,8 +9,9 @@ const MANY_BATCHES: u64 = 16;
 
 pub(super) fn advice(traffic: Traffic, stats: &FunctionStats) -> Option<String> {
     let fallbacks = &stats.fallbacks;
-    let is_busy = traffic.shared >= MANY_CALLS.max(traffic.calls / 4);
-    let is_lasting = stats.failed_batches == 0 || stats.batches >= MANY_BATCHES;
+    // A call that was withheld would have shared a batch, for all that is known.
+    let is_busy = traffic.shared + fallbacks.suspended >= MANY_CALLS.max(traffic.calls / 4);
+    let is_lasting = stats.failed_batches == 0 || has_lasted(stats);
     let (_, reason) = reasons(fallbacks)
         .into_iter()
         .max_by_key(|(calls, _)| *calls)?;
@@ -19,11 +20,12 @@ pub(super) fn advice(traffic: Traffic, stats: &FunctionStats) -> Option<String> 
 
 pub(super) fn advice_for_writes(traffic: Traffic, stats: &FunctionStats) -> Option<String> {
     let fallbacks = &stats.fallbacks;
-    // A write that timed out or found its row taken was in no batch, but it overlapped with one.
-    let overlapping = traffic.shared + fallbacks.timeout + fallbacks.duplicate;
+    // A write that timed out, found its row taken or was withheld was in no batch, but overlapped with one.
+    let overlapping =
+        traffic.shared + fallbacks.timeout + fallbacks.duplicate + fallbacks.suspended;
     let is_busy = overlapping >= MANY_CALLS.max(traffic.calls / 4);
     // One batch that stalls sends all later calls to the body, though it has not failed.
-    let is_lasting = stats.batches >= MANY_BATCHES;
+    let is_lasting = has_lasted(stats);
     let reasons = [
         (
             fallbacks.error,
@@ -43,6 +45,10 @@ pub(super) fn advice_for_writes(traffic: Traffic, stats: &FunctionStats) -> Opti
     ];
     let (_, reason) = reasons.into_iter().max_by_key(|(calls, _)| *calls)?;
     (is_busy && is_lasting && fallbacks.total() > traffic.calls / 2).then(|| blame(reason))
+}
+
+fn has_lasted(stats: &FunctionStats) -> bool {
+    stats.batches >= MANY_BATCHES || stats.fallbacks.suspended > 0
 }
 
 fn blame(reason: &str) -> String {

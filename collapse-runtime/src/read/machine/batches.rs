@@ -1,7 +1,7 @@
 //! The events, and what batches have to do with each other.
 
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use slab::Slab;
 
@@ -12,7 +12,7 @@ use super::effect::{
 };
 use super::surroundings::Surroundings;
 use crate::config::Limits;
-use crate::limit::{Admission, Answer, Conditions, Lesson, Need};
+use crate::control::{self, Admission, Conditions};
 use crate::observe::Cause;
 use crate::rt::Census;
 
@@ -29,11 +29,14 @@ pub(crate) struct Machine {
 /// Joining. The partition calls these in the order in which they stand.
 impl Machine {
     #[inline]
-    pub(crate) fn new(shares_in_flight: bool) -> Self {
+    pub(crate) fn new(shares_in_flight: bool, has_hard_deadlines: bool) -> Self {
         Self {
             open: None,
             batches: Slab::with_capacity(1),
-            scope: Surroundings::default(),
+            scope: Surroundings {
+                has_hard_deadlines,
+                ..Surroundings::default()
+            },
             backlog: 0,
             shares_in_flight,
         }
@@ -78,7 +81,7 @@ impl Machine {
         let is_right_kind = match admission {
             Admission::Send => !batch.is_withheld() && !batch.is_stale(now),
             Admission::Withhold => batch.is_withheld(),
-            Admission::Probe { .. } => false,
+            Admission::Probe => false,
         };
         if is_right_kind && batch.has_room(weight) {
             return Some(id);
@@ -91,7 +94,7 @@ impl Machine {
     /// Who may join the batch that is about to open: the tasks in the runtime's global queue, and
     /// whoever else is ready, unless the function's calls have been coming alone.
     pub(crate) fn expect(&mut self, runtime: Census, calls_come_alone: bool) {
-        self.scope.load.queued_tasks = runtime.queued_tasks;
+        self.scope.queued_tasks = runtime.queued_tasks;
         self.scope.has_other_workers = runtime.workers > 1;
         self.scope.expects_nobody = calls_come_alone && runtime.queued_tasks == 0;
     }
@@ -99,12 +102,12 @@ impl Machine {
     /// A caller must join it before any other event.
     pub(crate) fn open(
         &mut self,
-        mut limits: Limits,
+        limits: Limits,
         admission: Admission,
         capacity: usize,
         now: Instant,
     ) -> BatchId {
-        limits.max_batch_size = self.scope.cost.batch_size(&limits);
+        let limits = self.scope.conditions.fit(limits);
         let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
         let batch = Batch::new(id, limits, admission, callers, now);
         self.scope.in_flight += usize::from(batch.is_in_flight());
@@ -183,17 +186,17 @@ impl Machine {
         })
     }
 
-    /// The caller found no slot for its body, on the terms that it `asked`.
+    /// The caller did not find `room` slots free for bodies.
     pub(crate) fn refused(
         &mut self,
         id: BatchId,
         caller: CallerId,
-        asked: Need,
+        room: usize,
         now: Instant,
         effects: &mut Effects,
     ) -> Step {
         let step = self.change(id, now, effects, |batch, at| {
-            batch.refused(caller, asked, at)
+            batch.refused(caller, room, at)
         });
         match !self.scope.is_suspended() && self.split(id, now, effects) {
             true => Step::Collect,
@@ -210,15 +213,11 @@ impl Machine {
         effects: &mut Effects,
     ) {
         self.scope.waiting -= 1;
-        let batch = &self.batches[id];
-        let is_last = batch.callers.len() == 1;
-        if is_last && batch.was_started() && batch.late_by(now).is_some() {
-            let calls = batch.tally.calls as usize;
-            effects.push(Effect::Learn(Lesson::Outrun { calls }));
-        } else if is_last && batch.is_probing() {
-            effects.push(Effect::Learn(Lesson::ProbeLost));
-        }
         self.change(id, now, effects, |batch, at| {
+            let is_last = batch.callers.len() == 1;
+            if is_last && !batch.outlives_its_callers() {
+                batch.teach(control::Ending::Dropped, at);
+            }
             batch.callers.remove(caller);
             if !is_last {
                 batch.hand_over(caller, at);
@@ -278,30 +277,21 @@ impl Machine {
     pub(crate) fn replied(
         &mut self,
         id: BatchId,
-        answers_nobody: bool,
+        unanswered_keys: usize,
         now: Instant,
         effects: &mut Effects,
     ) {
-        let late_by = self.batches[id].late_by(now);
-        let is_news = answers_nobody || late_by.is_some() || self.scope.conditions.is_some();
-        // An empty machine is retired or made to forget, so its last batch need not be timed.
-        if is_news || self.batches.len() > 1 {
-            let batch = &self.batches[id];
-            let (calls, took) = (batch.callers.len(), batch.running_for(now));
-            if let Some(took) = took {
-                self.scope
-                    .note_batch(batch.callers.demand.wanted_keys(), took);
-            }
-            if answers_nobody {
-                effects.push(Effect::Learn(Lesson::Failed { calls }));
-            } else if is_news {
-                effects.push(Effect::Learn(Lesson::Answered(Answer {
-                    keys: batch.tally.sent.map_or(calls, |sent| sent.keys),
-                    took: took.unwrap_or_default(),
-                    late_by,
-                })));
-            }
-        }
+        let (batch, mut at) = self.moment(id, now, effects);
+        let (calls, keys) = (batch.callers.len(), batch.callers.demand.wanted_keys());
+        let unanswered = (calls * unanswered_keys).div_ceil(keys.max(1)).min(calls);
+        let answered = calls - unanswered;
+        batch.teach(
+            control::Ending::Replied {
+                answered,
+                unanswered,
+            },
+            &mut at,
+        );
         let demand = mem::take(&mut self.batches[id].callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);
     }
@@ -337,33 +327,20 @@ impl Machine {
         self.scope.waiting
     }
 
-    pub(crate) fn batch_time(&self) -> Option<Duration> {
-        self.scope.load.batch_time()
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
 
-    /// Once it is empty: forgets what its batches have shown, to be as good as new.
-    pub(crate) fn forget(&mut self) {
-        self.scope = Surroundings::default();
-    }
-
-    /// What the scope's health says now. This ends no batch.
+    /// What the controller says now. This ends no batch.
+    #[inline]
     pub(crate) fn set_conditions(
         &mut self,
         conditions: Conditions,
         now: Instant,
         effects: &mut Effects,
     ) {
-        let old = self
-            .scope
-            .conditions
-            .replace(conditions)
-            .unwrap_or_default();
-        self.scope.load.is_crowded = conditions.is_crowded;
-        if old.is_suspended != conditions.is_suspended {
+        let old = mem::replace(&mut self.scope.conditions, conditions);
+        if old.is_suspended && !conditions.is_suspended {
             for id in Vec::from_iter(self.batches.iter().map(|(id, _)| id)) {
                 self.change(id, now, effects, Batch::review);
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::callers::{CallerId, Demand, KeyIndex, Moves};
-use crate::limit::{Lesson, Need};
+use crate::control::Lesson;
 use crate::observe::Cause;
 
 /// Names a batch in its partition until it ends. Then the number is used again.
@@ -34,8 +34,12 @@ pub(crate) enum Step {
     WaitAsRunner,
     /// Let other ready callers go first, then ask again.
     Yield,
-    /// Take a slot under this `max_concurrent_batches`, then ask again.
-    NeedSlot(usize),
+    /// Take a slot under `max_concurrent_batches`, then ask again.
+    NeedSlot {
+        limit: usize,
+        /// The batch would miss its deadline, so any other goes first.
+        gives_way: bool,
+    },
     /// Call the batch function, with all keys or with only these.
     Start(AttemptId, Option<Box<[KeyIndex]>>),
     /// Poll the batch future that this caller started.
@@ -55,7 +59,8 @@ pub(crate) enum Step {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Release {
     pub(crate) cause: Cause,
-    pub(crate) need: Need,
+    /// It takes a slot only if this many are free. Above 1, it does not queue.
+    pub(crate) room: usize,
     /// Another caller wants the same key.
     pub(crate) has_company: bool,
 }
@@ -79,7 +84,6 @@ pub(crate) enum Effect {
     CheckStall(BatchId, Suspicion),
     /// Count and log it.
     Report(BatchId, Trouble),
-    Learn(Lesson),
     /// The batch has ended, as [`Effects::ending`] says.
     End(BatchId),
 }
@@ -92,6 +96,8 @@ pub(crate) struct Effects {
     pub(crate) ending: Option<Ending>,
     /// What that batch adds to its function's stats.
     pub(crate) tally: Option<Tally>,
+    /// For the controller, if the event ended an attempt.
+    pub(crate) lesson: Option<Lesson>,
 }
 
 impl Effects {

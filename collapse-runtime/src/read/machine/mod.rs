@@ -8,7 +8,6 @@
 mod batch;
 mod batches;
 mod callers;
-mod cost;
 mod effect;
 mod phase;
 mod surroundings;

@@ -49,8 +49,6 @@ pub(super) enum Resend {
 pub(super) struct Run {
     pub(super) driver: Driver,
     pub(super) began: Instant,
-    /// It may have queued in the backend until now, behind bodies that began before it did.
-    pub(super) queued_until: Instant,
     pub(super) has_slot: bool,
     /// A caller has been refused a slot while it ran, so it runs on though it is late.
     pub(super) is_relied_on: bool,

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use super::cost::Cost;
 use crate::config::Limits;
-use crate::gather::Load;
-use crate::limit::Conditions;
+use crate::control::{self, Conditions};
 
 #[derive(Default)]
 pub(super) struct Surroundings {
@@ -17,34 +15,21 @@ pub(super) struct Surroundings {
     /// The function's calls have been coming alone, so the next need hardly wait for company.
     pub(super) expects_nobody: bool,
     pub(super) has_other_workers: bool,
-    pub(super) load: Load,
-    pub(super) cost: Cost,
-    /// `None` until the scope has had trouble.
-    pub(super) conditions: Option<Conditions>,
+    /// The tasks that wait in the runtime's global queue.
+    pub(super) queued_tasks: usize,
+    /// Under `on_timeout`, callers get an error at their deadline, so a later answer is of no use.
+    pub(super) has_hard_deadlines: bool,
+    pub(super) conditions: Conditions,
 }
 
 impl Surroundings {
-    pub(super) fn note_batch(&mut self, keys: usize, took: Duration) {
-        self.load.note_batch_time(took);
-        self.cost.note(keys, took);
-    }
-
     /// How long the open batch gathers.
     pub(super) fn period(&self, limits: &Limits) -> Duration {
-        self.load.period(limits, self.in_flight.saturating_sub(1))
-    }
-
-    /// How long a query should take: the longer of the recent batches' mean and the quickest body.
-    pub(super) fn query_time(&self) -> Duration {
-        let batch_time = self.load.batch_time().unwrap_or_default();
-        batch_time.max(self.conditions().body_time)
+        let others = self.in_flight.saturating_sub(1);
+        control::period(limits, &self.conditions, others, self.queued_tasks)
     }
 
     pub(super) fn is_suspended(&self) -> bool {
-        self.conditions.as_ref().is_some_and(|it| it.is_suspended)
-    }
-
-    pub(super) fn conditions(&self) -> Conditions {
-        self.conditions.unwrap_or_default()
+        self.conditions.is_suspended
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::*;
 use crate::config::{Limits, LiveSettings, Settings};
-use crate::limit::{Admission, Answer, Conditions, Lesson, Need, Prospect};
+use crate::control::{self, Admission, Conditions};
 use crate::observe::Cause;
 
 /// Stands in for the partition. Every call has a key of its own.
@@ -23,7 +23,7 @@ impl Driver {
     fn new(settings: Settings) -> Self {
         let start = Instant::now();
         Self {
-            machine: Machine::new(false),
+            machine: Machine::new(false, false),
             limits: LiveSettings::new(&settings).limits(),
             admission: Admission::Send,
             start,
@@ -90,17 +90,15 @@ impl Driver {
             .pause(0, 0, attempt, self.now, &mut self.effects)
     }
 
-    fn refuse_once(&mut self, id: BatchId, caller: CallerId, asked: Need) -> Step {
+    /// There is no slot for the caller.
+    fn refuse(&mut self, id: BatchId, caller: CallerId) -> Step {
         self.machine
-            .refused(id, caller, asked, self.now, &mut self.effects)
+            .refused(id, caller, 1, self.now, &mut self.effects)
     }
 
-    /// There is no slot for the caller on any terms.
-    fn refuse(&mut self, id: BatchId, caller: CallerId) -> Step {
-        match self.refuse_once(id, caller, Need::PLAIN) {
-            Step::TryBody(release) => self.refuse_once(id, caller, release.need),
-            step => step,
-        }
+    /// The ending of the attempt that the controller was last told of.
+    fn lesson(&mut self) -> Option<control::Ending> {
+        self.effects.lesson.take().map(|lesson| lesson.ending)
     }
 
     fn suspend(&mut self, is_suspended: bool) {
@@ -129,7 +127,7 @@ impl Driver {
     }
 
     fn reply(&mut self, id: BatchId) {
-        self.machine.replied(id, false, self.now, &mut self.effects);
+        self.machine.replied(id, 0, self.now, &mut self.effects);
     }
 
     /// The effects since this was last called.
@@ -163,7 +161,7 @@ impl Driver {
 #[track_caller]
 fn terms(step: Step) -> (Cause, usize) {
     match step {
-        Step::TryBody(release) => (release.cause, release.need.room),
+        Step::TryBody(release) => (release.cause, release.room),
         _ => panic!("{step:?} is no release"),
     }
 }
@@ -252,10 +250,6 @@ fn the_runner_of_a_late_batch_leaves_only_if_there_are_slots_for_all() {
     driver.expect(Effect::WakeAll(0, WakeOrder::OldestAfter(Some(0))));
     assert_eq!(terms(driver.poll(0, 0)), (Cause::Timeout, 3));
     assert_eq!(terms(driver.poll(0, 1)), (Cause::Timeout, 1));
-    driver.expect(Effect::Learn(Lesson::Late {
-        calls: 3,
-        others: 0,
-    }));
 }
 
 #[test]
@@ -270,11 +264,14 @@ fn a_late_batch_runs_on_for_callers_with_no_slot() {
     driver.at(700).wake_runner();
     assert_eq!(driver.poll(0, 0), Step::Resume(1));
     driver.reply(0);
-    driver.expect(Effect::Learn(Lesson::Answered(Answer {
-        keys: 2,
-        took: Duration::from_millis(700),
-        late_by: Some(Duration::from_millis(200)),
-    })));
+    let (answered, unanswered) = (2, 0);
+    assert_eq!(
+        driver.lesson(),
+        Some(control::Ending::Replied {
+            answered,
+            unanswered
+        })
+    );
 }
 
 #[test]
@@ -299,11 +296,11 @@ fn a_hung_batch_is_sent_again_with_more_patience() {
     driver.expect(Effect::SetAlarm(0, driver.ms(1000)));
 
     driver.at(1000).ring(0);
-    driver.expect(Effect::Learn(Lesson::Hung { calls: 1 }));
+    assert_eq!(driver.lesson(), Some(control::Ending::Dropped));
     terms(driver.poll(0, 0));
     assert_eq!(driver.refuse(0, 0), Step::Start(2, None));
     driver.pause(2);
-    driver.expect(Effect::SetAlarm(0, driver.ms(4000)));
+    driver.expect(Effect::SetAlarm(0, driver.ms(3000)));
 }
 
 #[test]
@@ -326,18 +323,19 @@ fn a_failed_batch_is_halved_only_for_callers_with_no_slot() {
 }
 
 #[test]
-fn a_caller_asks_again_if_its_batch_was_given_up_while_it_asked_for_a_slot() {
+fn a_batch_is_not_late_while_no_body_would_beat_it() {
     let mut driver = Driver::running(2);
+    let conditions = Conditions {
+        patience: Duration::from_millis(1200),
+        ..Conditions::default()
+    };
+    driver
+        .machine
+        .set_conditions(conditions, driver.now, &mut driver.effects);
     driver.at(500).ring(0);
-    let Step::TryBody(late) = driver.poll(0, 1) else {
-        panic!("it is not released");
-    };
-    driver.suspend(true);
-    let Step::TryBody(again) = driver.refuse_once(0, 1, late.need) else {
-        panic!("it waits for a batch that may never be sent");
-    };
-    let prospects = [late.need.prospect, again.need.prospect];
-    assert_eq!(prospects, [Prospect::LateBatch, Prospect::None]);
+    assert_eq!(driver.poll(0, 1), Step::Wait);
+    driver.at(1200).ring(0);
+    assert_eq!(terms(driver.poll(0, 1)), (Cause::Timeout, 1));
 }
 
 #[test]
@@ -355,29 +353,12 @@ fn whoever_joins_a_withheld_batch_asks_for_a_slot_even_if_it_is_due() {
 }
 
 #[test]
-fn a_probe_whose_caller_leaves_is_reported_as_lost() {
+fn a_probe_is_reported_even_if_its_caller_leaves_before_it_is_sent() {
     let mut driver = Driver::new(Settings::new());
-    let grace = Duration::ZERO;
-    driver.admission = Admission::Probe { grace };
+    driver.admission = Admission::Probe;
     driver.call();
-    assert_eq!(driver.poll(0, 0), Step::Start(1, None));
     driver.leave(0, 0);
-    driver.expect(Effect::Learn(Lesson::ProbeLost));
-}
-
-#[test]
-fn batches_stay_small_where_each_key_takes_as_long_as_a_query() {
-    for (ms_for_ten, most_keys) in [(100, 12), (12, 500)] {
-        let mut driver = Driver::running(1);
-        (0..10).for_each(|_| _ = driver.call());
-        driver.at(10).reply(0);
-        driver.settle(1, 9);
-        driver.call();
-        driver.at(10 + ms_for_ten).reply(1);
-        driver.settle(0, 0);
-        let in_first_batch = (0..999).take_while(|_| driver.call().0 == 1).count();
-        assert_eq!(in_first_batch, most_keys);
-    }
+    assert!(driver.effects.lesson.is_some_and(|lesson| lesson.is_probe));
 }
 
 #[test]

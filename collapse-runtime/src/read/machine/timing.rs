@@ -21,16 +21,3 @@ pub(super) fn most_lost_runners(keys: usize) -> u8 {
 pub(super) fn watch_interval(limits: &Limits) -> Duration {
     (limits.max_wait / 8).clamp(Duration::from_millis(1), Duration::from_millis(15))
 }
-
-/// How long an attempt may run before it seems hung, where queries take `usual`, and after the
-/// batch's earlier attempts seemed hung `hangs` times. If the backend's time grows with each key,
-/// the batch needs `for_keys`. That is a guess from smaller batches, so it counts only up to a point.
-pub(super) fn patience(
-    limits: &Limits,
-    usual: Duration,
-    for_keys: Duration,
-    hangs: u8,
-) -> Duration {
-    let expected = (usual * 5 / 2).max(2 * for_keys.min(8 * limits.max_wait));
-    expected.max(2 * limits.max_wait * 3u32.pow(hangs.min(5).into()))
-}

@@ -243,7 +243,7 @@ impl Fetch for Query {
         Poll::Ready(Report {
             outcome,
             problem: None,
-            answers_nobody: false,
+            unanswered_keys: 0,
         })
     }
 

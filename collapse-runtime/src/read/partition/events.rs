@@ -10,7 +10,7 @@ use std::task::{Wake, Waker};
 use std::time::Instant;
 
 use super::{Batch, Event};
-use crate::limit::{Need, Slot};
+use crate::limit::Slot;
 use crate::read::batch::Outcome;
 use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
 use crate::rt::{Task, Timer};
@@ -43,10 +43,10 @@ impl Batch {
         })
     }
 
-    pub(in crate::read) fn refused(&self, caller: CallerId, asked: Need, waker: &Waker) -> Step {
+    pub(in crate::read) fn refused(&self, caller: CallerId, room: usize, waker: &Waker) -> Step {
         self.ask(caller, waker, |event| {
             let machine = &mut event.ledger.machine;
-            machine.refused(self.id, caller, asked, event.now, &mut event.agenda.effects)
+            machine.refused(self.id, caller, room, event.now, &mut event.agenda.effects)
         })
     }
 
@@ -68,9 +68,16 @@ impl Batch {
 
     /// Takes a slot under `max_concurrent_batches`, or queues for one. The machine gives it back in
     /// every case, so it never lapses.
-    pub(in crate::read) fn take_slot(self: &Arc<Self>, limit: usize) -> Option<Slot> {
-        let new_place = || self.partition.function.batch_gates.place(&self.runtime);
+    pub(in crate::read) fn take_slot(
+        self: &Arc<Self>,
+        limit: usize,
+        gives_way: bool,
+    ) -> Option<Slot> {
+        let new_place = || self.partition.monitor.batch_place(&self.runtime);
         let place = self.place.get_or_init(new_place);
+        if gives_way {
+            place.give_way();
+        }
         place.enter(limit, &self.relay(Machine::slot_offered))
     }
 }
@@ -99,7 +106,7 @@ impl Batch {
         attempt: AttemptId,
         runner: Option<CallerId>,
         outcome: Outcome,
-        answers_nobody: bool,
+        unanswered_keys: usize,
     ) -> bool {
         let finished = self.event(&mut Some(outcome), |event| {
             let unwanted = runner.and_then(|runner| event.ledger.set_waker(self.id, runner, None));
@@ -108,7 +115,7 @@ impl Batch {
                 Some(Outcome::Failed(cause)) => {
                     machine.failed(self.id, attempt, *cause, event.now, effects)
                 }
-                _ => machine.replied(self.id, answers_nobody, event.now, effects),
+                _ => machine.replied(self.id, unanswered_keys, event.now, effects),
             }
             unwanted
         });

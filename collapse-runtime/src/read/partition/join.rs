@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Batch, Buffer, Partition};
-use crate::limit::Admission;
+use crate::config::Limits;
 use crate::read::buffer::{Buffers, CallNumber, MANY_CALLS};
 use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
@@ -140,28 +140,41 @@ impl Partition {
         agenda: &mut Agenda<Self>,
     ) -> BatchId {
         self.refresh_conditions(ledger, now, &mut agenda.effects);
-        let admission = self
-            .monitor
-            .get()
-            .map_or(Admission::Send, |monitor| monitor.admit(now));
+        let admission = self.monitor.admit(self.key.fingerprint, now);
         let suitable = ledger
             .machine
             .suitable_batch(weight, admission, now, &mut agenda.effects);
         ledger.apply(agenda, &mut None);
         suitable.unwrap_or_else(|| {
             *known = None;
-            let (limits, hint) = (
-                self.function.settings.limits(),
-                self.function.forecast.take_size_hint(),
-            );
+            let (limits, hint) = (self.limits(), self.function.forecast.take_size_hint());
             let capacity = hint.max(mem::take(&mut ledger.last_size));
             let runtime = Runtime::current().expect("the caller has found a runtime");
             let calls_come_alone = self.function.forecast.comes_alone();
             ledger.machine.expect(runtime.census(), calls_come_alone);
             let id = ledger.machine.open(limits, admission, capacity, now);
-            ledger.open(Batch::new(Arc::clone(self), runtime, id), key, capacity);
+            let batch = Batch::new(Arc::clone(self), runtime, id, now + limits.max_wait);
+            ledger.open(batch, key, capacity);
             id
         })
+    }
+
+    /// The settings for a new batch. A body is at least as quick as a batch of one key, so lone calls
+    /// come to run theirs, unless the user has written anything about batches that a body would bypass.
+    fn limits(&self) -> Limits {
+        let (settings, options) = (&self.function.settings, self.function.options);
+        let mut limits = settings.limits();
+        let is_free_to_choose = !options.always_batches
+            && limits.window.is_none()
+            && limits.max_concurrent_batches.is_none()
+            && settings.max_concurrent_fallbacks().is_none();
+        if is_free_to_choose
+            && self.monitor.has_sent_enough_lone_batches()
+            && crate::control::on("lone")
+        {
+            limits.min_batch_size.get_or_insert(2);
+        }
+        limits
     }
 
     #[inline(never)]

@@ -6,19 +6,19 @@ mod events;
 mod join;
 
 use std::ptr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(super) use self::join::Joined;
 use super::batch::{self, Outcome};
 use super::buffer;
-use super::ledger::{Agenda, Chore, Entry, Ledger, News};
+use super::ledger::{Agenda, Chore, Entry, Ledger};
 use super::machine::{Effects, Machine};
 use super::report;
 use crate::erased::Part;
 use crate::function::{self, PartitionKey};
-use crate::limit::{Lesson, Monitor};
+use crate::limit::{BodyPlace, BodySlot, Monitor};
 use crate::rt::{self, Mutex, RuntimeId};
 
 /// The state of a function under `#[request_collapser]`.
@@ -37,8 +37,7 @@ pub struct Partition {
     ledger: Mutex<Ledger<Self>>,
     pub(super) key: PartitionKey,
     pub(super) function: &'static Function,
-    /// Set once the scope has had trouble.
-    monitor: OnceLock<Arc<Monitor>>,
+    pub(super) monitor: Arc<Monitor>,
 }
 
 impl function::Partition for Partition {
@@ -79,12 +78,15 @@ impl Event<'_> {
 
 impl Partition {
     pub(super) fn new(function: &'static Function, key: PartitionKey) -> Arc<Self> {
-        let monitor = function.monitors().existing_monitor(key.fingerprint);
+        let machine = Machine::new(
+            function.options.share_in_flight,
+            function.options.on_timeout,
+        );
         Arc::new(Self {
-            ledger: Mutex::new(Ledger::new(Machine::new(function.options.share_in_flight))),
+            ledger: Mutex::new(Ledger::new(machine)),
+            monitor: function.monitor(&key),
             key,
             function,
-            monitor: monitor.map(OnceLock::from).unwrap_or_default(),
         })
     }
 
@@ -100,22 +102,17 @@ impl Partition {
 
     #[inline]
     fn refresh_conditions(&self, ledger: &mut Ledger<Self>, now: Instant, effects: &mut Effects) {
-        if let Some(monitor) = self.monitor.get() {
-            ledger
-                .machine
-                .set_conditions(monitor.conditions(), now, effects);
-        }
+        let conditions = match self.function.options.on_timeout {
+            true => self.monitor.exact_conditions(self.key.fingerprint, now),
+            false => self.monitor.conditions(self.key.fingerprint, now),
+        };
+        ledger.machine.set_conditions(conditions, now, effects);
     }
 
     /// Its last batch has ended. It rests if it can be kept at no cost, and otherwise retires.
     fn fall_idle(&self, ledger: &mut Ledger<Self>, agenda: &mut Agenda<Self>) {
-        // Only a new partition looks for its scope's monitor.
-        let has_had_trouble = self.monitor.get().is_some() || self.function.monitors().has_any();
         ledger.spare_calls = Vec::new();
-        if !has_had_trouble && !ledger.has_grown() && self.function.partitions.lets_rest(&self.key)
-        {
-            ledger.machine.forget();
-        } else {
+        if ledger.has_grown() || !self.function.partitions.lets_rest(&self.key) {
             ledger.is_retired = true;
             agenda.chores.push(Chore::Retire);
         }
@@ -133,7 +130,7 @@ impl Batch {
         #[cfg(feature = "testing")]
         let _counting = crate::observe::watch::Counting::begin();
         let mut agenda = Agenda::new();
-        let decision = {
+        let (decision, now) = {
             let ledger = &mut *partition.ledger.lock();
             // Read under the lock, or a time from before a timer fired would look like a shutdown.
             let now = rt::now();
@@ -156,9 +153,14 @@ impl Batch {
                     partition.fall_idle(ledger, &mut agenda);
                 }
             }
-            decision
+            (decision, now)
         };
         self.carry_out(&mut agenda);
+        if let Some(lesson) = &agenda.effects.lesson {
+            partition
+                .monitor
+                .learn(partition.key.fingerprint, lesson, now);
+        }
         decision
     }
 
@@ -171,8 +173,13 @@ impl Batch {
         if !agenda.chores.is_empty() {
             self.do_chores(agenda);
         }
-        if !agenda.news.is_empty() {
-            self.spread_news(agenda);
+        for (batch, trouble) in agenda.troubles.drain(..) {
+            report::trouble(
+                &self.partition.function.telemetry,
+                &batch,
+                trouble,
+                rt::now(),
+            );
         }
         if let Some(tally) = &agenda.effects.tally {
             report::ended(&self.partition.function.telemetry, self, tally);
@@ -197,46 +204,14 @@ impl Batch {
         }
     }
 
-    fn spread_news(&self, agenda: &mut Agenda<Partition>) {
-        let telemetry = &self.partition.function.telemetry;
-        for news in agenda.news.drain(..) {
-            match news {
-                News::Trouble(batch, trouble) => {
-                    report::trouble(telemetry, &batch, trouble, rt::now())
-                }
-                News::Lesson(lesson, batch_time) => self.learn(lesson, batch_time),
-            }
-        }
+    pub(super) fn body_place(&self) -> BodyPlace {
+        let Partition { monitor, key, .. } = &*self.partition;
+        BodyPlace::new(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
     }
 
-    fn learn(&self, lesson: Lesson, batch_time: Option<Duration>) {
-        let is_lateness = matches!(
-            lesson,
-            Lesson::Late { .. } | Lesson::Outrun { .. } | Lesson::Hung { .. }
-        );
-        // These callers have asked for an error, so no body should take their batch's place.
-        if is_lateness && self.partition.function.options.on_timeout {
-            return;
-        }
-        if self.monitor().learn(lesson, batch_time) {
-            self.update(&mut None, |_| ());
-        }
-    }
-
-    /// That of its scope, which has one from now on.
-    pub(super) fn monitor(&self) -> &Arc<Monitor> {
-        let partition = &*self.partition;
-        if let Some(monitor) = partition.monitor.get() {
-            return monitor;
-        }
-        let monitor = partition
-            .function
-            .monitors()
-            .monitor(partition.key.fingerprint, &self.runtime);
-        let monitor = partition.monitor.get_or_init(|| monitor);
-        // At rest it would keep the monitor, and with it the runtime, for good.
-        function::Partition::stop_resting(partition);
-        monitor
+    pub(super) fn stand_in(&self) -> BodySlot {
+        let Partition { monitor, key, .. } = &*self.partition;
+        BodySlot::stand_in(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
     }
 }
 

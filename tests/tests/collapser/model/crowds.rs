@@ -38,9 +38,9 @@ fn callers(rng: &mut Rng) -> Vec<Caller> {
     let mut callers = Vec::new();
     let mut at = 0;
     while at < STORM {
-        let (scope, keys) = (usize::from(rng.u8(..4) == 0), rng.u32(20..400));
+        let (scope, keys) = (usize::from(rng.u8(..4) == 0), rng.u32(20..2000));
         let size = if rng.u8(..8) == 0 {
-            rng.usize(100..250)
+            rng.usize(100..600)
         } else {
             rng.usize(1..12)
         };
@@ -171,7 +171,7 @@ macro_rules! crowd_tests {
     (@ $test:ident, $next_act:expr, $is_taken:expr, $($options:tt)*) => {
         #[test]
         fn $test() {
-            collapsed!(get, max_wait_ms = MAX_WAIT, max_batch_size = CROWD_SIZE, $($options)*);
+            collapsed!(get, max_wait_ms = MAX_WAIT, min_batch_size = 1, max_batch_size = CROWD_SIZE, $($options)*);
             let name = concat!(module_path!(), "::", stringify!($test), "::get");
             let is_taken: fn(&Evidence) -> bool = $is_taken;
             let runs = (0..SEEDS).map(|seed| play_crowd(get, name, seed, $next_act));
@@ -189,7 +189,7 @@ crowd_tests!(
 
 crowd_tests!(
     hung_batches_are_sent_again,
-    |rng, _| if rng.u8(..3) == 0 {
+    |rng, _| if rng.u8(..3) > 0 {
         Succeed(rng.u64(..20))
     } else {
         Hang

@@ -134,7 +134,8 @@ proptest! {
         acts in acts((0..50u64).prop_map(|delay| delay * 5 + 1), 1),
     ) {
         let (backends, visits) = play(Options::Windowed, &callers, &acts, &[Succeed(3)]);
-        for (scope, backend) in backends.iter().enumerate() {
+        let (mut failures, mut expected) = (0, Vec::new());
+        for scope in 0..SCOPES {
             let (mut batches, mut bodies, mut ends) = (Vec::new(), Vec::new(), Vec::new());
             let callers = callers.iter().copied().filter(|caller| caller.scope == scope);
             for (opened, sent, members) in expected_batches(callers) {
@@ -144,11 +145,17 @@ proptest! {
                     Fail(delay) | Panic(delay) => Err(deadline.min(sent + delay)),
                     Succeed(_) | Hang => Err(deadline),
                 };
+                failures += usize::from(ending.is_err());
                 bodies.extend(ids.iter().filter_map(|_| ending.err()));
                 ends.extend(members.iter().map(|_| ending.unwrap_or_else(|at| at + 3)));
                 batches.push((sent, ids));
             }
             bodies.sort();
+            expected.push((batches, bodies, ends));
+        }
+        // More may suspend batching, which this model leaves to the crowds.
+        prop_assume!(failures <= 3);
+        for (scope, (backend, (batches, bodies, ends))) in backends.iter().zip(expected).enumerate() {
             let visits = visits.iter().filter(|visit| visit.caller.scope == scope);
             prop_assert_eq!(backend.batches(), batches);
             prop_assert_eq!(backend.bodies(), bodies);

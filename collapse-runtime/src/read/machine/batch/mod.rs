@@ -15,8 +15,8 @@ use super::phase::{Attention, Driver, NextSend, Phase, Resend, Run, Wait};
 use super::surroundings::Surroundings;
 use super::timing::{self, TIME_TO_COME};
 use crate::config::Limits;
+use crate::control::Admission;
 use crate::gather::{self, MAX_YIELDING};
-use crate::limit::Admission;
 use crate::observe::Cause;
 
 /// All that a transition knows besides its batch, and where it puts its effects.
@@ -42,7 +42,10 @@ pub(super) struct Batch {
     next_send: NextSend,
     lost_runners: u8,
     hangs: u8,
+    /// Until the controller has been told what became of it.
     is_probe: bool,
+    /// Its deadline was put off, since bodies would not have been quicker.
+    was_awaited_longer: bool,
 }
 
 impl Batch {
@@ -57,9 +60,9 @@ impl Batch {
         let (phase, wait) = match admission {
             Admission::Send => (Phase::Gathering, Wait::Until(now + limits.max_wait)),
             Admission::Withhold => (Phase::Parked(Resend::Whole), Wait::Over(Cause::Suspended)),
-            Admission::Probe { grace } => {
+            Admission::Probe => {
                 limits.max_batch_size = 1;
-                (Phase::Gathering, Wait::Until(now + limits.max_wait + grace))
+                (Phase::Gathering, Wait::Until(now + limits.max_wait))
             }
         };
         Self {
@@ -75,7 +78,8 @@ impl Batch {
             next_send: NextSend::First,
             lost_runners: 0,
             hangs: 0,
-            is_probe: matches!(admission, Admission::Probe { .. }),
+            is_probe: admission == Admission::Probe,
+            was_awaited_longer: false,
         }
     }
 
@@ -131,11 +135,6 @@ impl Batch {
         matches!(self.wait, Wait::Over(Cause::Suspended))
     }
 
-    /// Whether it is a probe that has not failed, so that its scope still waits to hear of it.
-    pub(super) fn is_probing(&self) -> bool {
-        self.is_probe && !matches!(self.wait, Wait::Over(Cause::Error | Cause::Panic))
-    }
-
     pub(super) fn is_released(&self) -> bool {
         !matches!(self.wait, Wait::Until(_))
     }
@@ -181,7 +180,8 @@ impl Batch {
                 self.make_due(caller, Some(1), at.now);
                 // Any yield wakes another worker, which costs more than all the rest of a call. Under
                 // `min_batch_size`, a wrong guess only sends this call to the body, so it goes without.
-                let may_skip_yield = at.scope.has_other_workers && self.limits.min_batch_size > 1;
+                let may_skip_yield =
+                    at.scope.has_other_workers && self.limits.min_batch_size > Some(1);
                 match at.scope.expects_nobody {
                     false => Arrival::Yield,
                     true if may_skip_yield => Arrival::Poll,
@@ -280,7 +280,8 @@ impl Batch {
         if let (Some(limit), false) = (self.limits.max_concurrent_batches, has_slot) {
             // Set before the caller asks, so that an offer that follows a refusal is not missed.
             self.phase = Phase::Queued;
-            return Step::NeedSlot(limit);
+            let gives_way = self.would_miss_its_deadline(at);
+            return Step::NeedSlot { limit, gives_way };
         }
         if self.is_too_small() {
             let is_in_flight = true;
@@ -312,16 +313,22 @@ impl Batch {
                 next_check: at.now + timing::watch_interval(&self.limits),
             },
             began: at.now,
-            queued_until: at.now,
             has_slot,
             is_relied_on: self.is_released(),
         });
         Step::Start(self.attempt, self.callers.demand.subset())
     }
 
+    /// Whether its callers would get `on_timeout`'s error though it started now.
+    fn would_miss_its_deadline(&self, at: &Moment<'_>) -> bool {
+        // With a margin, or the batches chosen would be just those that a little bad luck makes late.
+        let ends = at.now + at.scope.conditions.batch_time * 5 / 4;
+        at.scope.has_hard_deadlines && ends >= self.opened + self.limits.max_wait
+    }
+
     /// A batch is sent whatever its size if it is full, or if its callers have found no slot.
     fn is_too_small(&self) -> bool {
-        let is_small = self.callers.demand.wanted_keys() < self.limits.min_batch_size;
+        let is_small = Some(self.callers.demand.wanted_keys()) < self.limits.min_batch_size;
         is_small && !self.was_started() && !self.is_released() && !self.is_full()
     }
 

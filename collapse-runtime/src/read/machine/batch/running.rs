@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::{Batch, Moment};
+use crate::control;
 use crate::read::machine::callers::CallerId;
 use crate::read::machine::effect::{AttemptId, Effect, Step, Suspicion, WakeOrder};
 use crate::read::machine::phase::{Attention, Driver, Phase, Resend, Run};
@@ -154,6 +155,7 @@ impl Batch {
     /// The runner has left.
     pub(super) fn replace_runner(&mut self, at: &mut Moment<'_>) {
         if self.is_released() && self.callers.queued() == 0 {
+            self.teach(control::Ending::Dropped, at);
             self.park(Resend::Whole, at);
             self.wake_all(at);
         } else if !self.has_lost_too_many(at) {

@@ -3,18 +3,18 @@
 //! In each case its callers are *released*: any that finds a slot leaves to run the body. Those
 //! that find none stay, and only for them is anything kept running or sent again.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Batch, Moment};
+use crate::control::{self, Admission, Lesson};
 use crate::gather;
-use crate::limit::{Admission, Lesson, Need, Prospect};
 use crate::observe::Cause;
 use crate::read::machine::callers::{CallerId, Callers, Moves};
 use crate::read::machine::effect::{
     AttemptId, BatchId, Effect, Release, Step, Tally, Trouble, WakeOrder,
 };
-use crate::read::machine::phase::{Late, NextSend, Phase, Resend, Run, Wait};
-use crate::read::machine::timing::{self, PATIENCE_WITH_A_TASK, TIME_TO_COME};
+use crate::read::machine::phase::{Driver, Late, NextSend, Phase, Resend, Run, Wait};
+use crate::read::machine::timing::{PATIENCE_WITH_A_TASK, TIME_TO_COME};
 
 impl Batch {
     pub(super) fn check_deadline(&mut self, at: &mut Moment<'_>) {
@@ -31,6 +31,13 @@ impl Batch {
                 has_slot: false,
             };
             return;
+        }
+        if matches!(self.phase, Phase::Running(_)) && !at.scope.has_hard_deadlines {
+            let patience_ends = self.opened + at.scope.conditions.patience;
+            if at.now < patience_ends {
+                (self.wait, self.was_awaited_longer) = (Wait::Until(patience_ends), true);
+                return;
+            }
         }
         self.wait = Wait::Late(Late {
             deadline,
@@ -102,30 +109,16 @@ impl Batch {
             Phase::Running(_) => self.callers.demand.wanted_keys(),
             _ => 1,
         };
-        let prospect = match self.phase {
-            _ if at.scope.is_suspended() => Prospect::None,
-            Phase::Parked(Resend::Never) => Prospect::None,
-            Phase::Parked(Resend::InHalves) if !self.can_be_halved() => Prospect::None,
-            _ if cause == Cause::Timeout && self.hangs == 0 => Prospect::LateBatch,
-            _ => Prospect::Resend,
-        };
         Some(Release {
             cause,
-            need: Need { prospect, room },
+            room,
             has_company: self.callers.has_company(caller),
         })
     }
 
-    /// `caller` found no slot on the terms that it `asked`. It queues for one unless it needed room
-    /// for others.
-    pub(crate) fn refused(&mut self, caller: CallerId, asked: Need, at: &mut Moment<'_>) -> Step {
-        // The terms may have changed while it asked, outside the lock. It must then ask again: on the
-        // old ones it may not have queued, in the hope of a late batch that has since been dropped.
-        let release = self.release(caller, at);
-        if let Some(release) = release.filter(|it| it.need.prospect != asked.prospect) {
-            return Step::TryBody(release);
-        }
-        self.callers.set_queued(caller, asked.room == 1);
+    /// `caller` did not find `room` slots free. It queues for one unless it needed room for others.
+    pub(crate) fn refused(&mut self, caller: CallerId, room: usize, at: &mut Moment<'_>) -> Step {
+        self.callers.set_queued(caller, room == 1);
         if let Phase::Running(run) = &mut self.phase {
             run.is_relied_on = true;
             if run.runner() == Some(caller) {
@@ -170,13 +163,6 @@ impl Batch {
                 self.free_runner_if_unneeded(at);
             }
         }
-        if let (Phase::Running(run), Some((began, returned))) =
-            (&mut self.phase, at.scope.conditions().last_body)
-        {
-            if began <= run.began {
-                run.queued_until = run.queued_until.max(returned);
-            }
-        }
         let may_be_dropped = self.is_released() || self.callers.len() == 0;
         if may_be_dropped && self.seems_hung_at(at).is_some_and(|hung| at.now >= hung) {
             self.give_up_attempt(at);
@@ -187,10 +173,10 @@ impl Batch {
         let Phase::Running(run) = self.phase else {
             return None;
         };
-        let for_keys = at.scope.cost.per_key * self.callers.demand.wanted_keys() as u32;
-        let patience = timing::patience(&self.limits, at.scope.query_time(), for_keys, self.hangs);
+        let conditions = &at.scope.conditions;
+        let patience = conditions.time_to_hang(self.limits.max_wait, self.hangs);
         if self.outlives_its_callers() {
-            return Some(run.queued_until + patience.max(PATIENCE_WITH_A_TASK));
+            return Some(run.began + patience.max(PATIENCE_WITH_A_TASK));
         }
         match run.unanswered_wake() {
             // The backend has responded, so it is the runner that is slow. That time does not count
@@ -198,17 +184,22 @@ impl Batch {
             Some(_) => {
                 Some(at.now + patience).filter(|_| !run.is_stalled() && self.callers.len() > 1)
             }
-            None => Some(run.queued_until + patience),
+            None => Some(run.began + patience),
         }
     }
 
     fn give_up_attempt(&mut self, at: &mut Moment<'_>) {
         self.blame_backend(at);
-        self.learn(|calls| Lesson::Hung { calls }, at);
+        self.teach(control::Ending::Dropped, at);
         self.hangs = self.hangs.saturating_add(1);
-        // The runner must drop its future. The others must ask for a slot again, since which limit
-        // they queue under depends on whether a late batch may still answer them.
-        self.wake_all(at);
+        // The runner must drop its future. If it finds no slot, it sends the batch again.
+        match self.phase {
+            Phase::Running(Run {
+                driver: Driver::Runner { id, .. },
+                ..
+            }) => at.effects.push(Effect::Wake(self.id, id)),
+            _ => self.wake_all(at),
+        }
         self.end_send(Resend::Whole, at);
     }
 
@@ -216,13 +207,13 @@ impl Batch {
     pub(crate) fn fail(&mut self, attempt: AttemptId, cause: Cause, at: &mut Moment<'_>) {
         if self.run_of(attempt).is_some() {
             self.wait = Wait::Over(cause);
-            match at.scope.cost.halving_pays() {
+            self.teach(control::Ending::Failed, at);
+            match at.scope.conditions.halving_pays() {
                 true => self.end_send(Resend::InHalves, at),
                 false => self.end_send(Resend::Never, at),
             }
             self.wake_all(at);
             self.report(Trouble::Failed, at);
-            self.learn(|calls| Lesson::Failed { calls }, at);
         }
     }
 
@@ -235,10 +226,9 @@ impl Batch {
         self.report(Trouble::Abandoned, at);
     }
 
-    /// Batching was suspended or has resumed, which changes what its queued callers should do.
+    /// Has it sent, if its callers queue and batching is not suspended.
     pub(crate) fn review(&mut self, at: &mut Moment<'_>) {
         match self.phase {
-            _ if at.scope.is_suspended() && self.is_released() => self.wake_all(at),
             Phase::Parked(Resend::Whole)
                 if !at.scope.is_suspended() && self.callers.queued() > 0 =>
             {
@@ -280,22 +270,6 @@ impl Batch {
         }
     }
 
-    /// How long the current attempt has run.
-    pub(crate) fn running_for(&self, now: Instant) -> Option<Duration> {
-        match self.phase {
-            Phase::Running(run) => Some(now - run.began),
-            _ => None,
-        }
-    }
-
-    /// How late it is, if that is the backend's doing.
-    pub(crate) fn late_by(&self, now: Instant) -> Option<Duration> {
-        match self.wait {
-            Wait::Late(late) if late.is_blamed => Some(now - late.deadline),
-            _ => None,
-        }
-    }
-
     fn blame_backend(&mut self, at: &mut Moment<'_>) {
         let Wait::Late(
             late @ Late {
@@ -308,10 +282,6 @@ impl Batch {
         late.is_blamed = true;
         let (after, was_sent) = (self.limits.max_wait, self.was_started());
         self.report(Trouble::TimedOut { after, was_sent }, at);
-        let calls = self.callers.len();
-        let others = at.scope.waiting.saturating_sub(calls);
-        at.effects
-            .push(Effect::Learn(Lesson::Late { calls, others }));
     }
 
     /// The attempt is over and is not restarted. A further one would be a re-send.
@@ -347,8 +317,22 @@ impl Batch {
         }
     }
 
-    fn learn(&self, lesson: fn(usize) -> Lesson, at: &mut Moment<'_>) {
-        at.effects.push(Effect::Learn(lesson(self.callers.len())));
+    /// Tells the controller how the current attempt has ended. A probe reports even if it was never sent.
+    pub(crate) fn teach(&mut self, ending: control::Ending, at: &mut Moment<'_>) {
+        let began = match self.phase {
+            Phase::Running(run) => run.began,
+            _ if self.is_probe => at.now,
+            _ => return,
+        };
+        // These callers have asked for an error, so no body should take a late batch's place.
+        let is_shed = ending == control::Ending::Dropped && at.scope.has_hard_deadlines;
+        at.effects.lesson = (!is_shed || self.is_probe).then_some(Lesson {
+            began,
+            keys: self.callers.demand.wanted_keys().max(1),
+            ending,
+            is_probe: std::mem::take(&mut self.is_probe),
+            was_awaited_longer: std::mem::take(&mut self.was_awaited_longer),
+        });
     }
 }
 
