@@ -97,6 +97,8 @@ async fn of_several_instances_the_one_that_differs_is_named() {
     let pool = 0;
     burst(300, |id| get(&pool, Arc::new(0), id)).await;
     assert_blames(&["instance of `_session`"]);
+    let caution = "If it may be a transaction, also name the one type that may share";
+    assert!(advice()[0].contains(caution));
 }
 
 #[tokio::test(start_paused = true)]
