@@ -7,7 +7,8 @@ mod cluster;
 
 use collapse_examples::database::Database;
 use futures_util::future::join_all;
-use sqlx::{Connection, PgConnection, query_scalar, raw_sql};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{Connection, PgConnection, SqlitePool, query_scalar, raw_sql};
 
 use self::cluster::{Cluster, until};
 use super::*;
@@ -98,6 +99,27 @@ async fn halving_writes_no_row_twice_where_sqlite_would_keep_those_before_a_bad_
         assert_eq!(emails.fetch_all(pool).await.unwrap(), ["a", "b", "c", "d"]);
         assert_eq!(signups.statements.load(Relaxed), 5);
     }
+}
+
+/// SQLite locks the whole file, so the holder's own write gives up with or without the attribute.
+#[tokio::test]
+async fn a_caller_that_holds_sqlites_lock_gets_the_same_error_as_without_the_attribute() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = SqliteConnectOptions::new()
+        .filename(folder.path().join("test.db"))
+        .create_if_missing(true)
+        .busy_timeout(Duration::from_millis(10));
+    let pool = SqlitePool::connect_with(options).await.unwrap();
+    let signups = empty(&Accounts(Database::Sqlite(pool.clone()))).await;
+    let holder = pool.begin_with("BEGIN IMMEDIATE").await.unwrap();
+
+    let (a, b) = tokio::join!(signups.halving("a"), signups.halving("b"));
+    for error in [a, b, signups.plain("c").await].map(Result::unwrap_err) {
+        assert_eq!(error.as_database_error().unwrap().code().unwrap(), "5");
+    }
+    holder.rollback().await.unwrap();
+    assert_eq!(signups.statements.load(Relaxed), 2);
+    assert!(signups.accounts.ids_by_email().await.unwrap().is_empty());
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ const UNLUCKY: u8 = 16;
 const IN_BODY: u8 = 32;
 
 /// Each id also adds one to a counter, which it shares with many others.
-const COUNTERS: usize = 4096;
+const COUNTERS: usize = 16_384;
 static COUNTS: [AtomicU64; COUNTERS] = [const { AtomicU64::new(0) }; COUNTERS];
 
 static LIVE_ITEMS: AtomicU64 = AtomicU64::new(0);
