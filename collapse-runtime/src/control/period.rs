@@ -23,20 +23,12 @@ pub(crate) fn period(
         // Doubling keeps the number in flight logarithmic in the backend's latency.
         (None, in_flight) => Duration::from_millis(1 << (in_flight - 1).min(40)),
     };
-    match conditions.is_congested && on("congested_period") {
-        // The queue may be of many scopes' batches, which no scope's own count shows.
-        true => period
-            .max(
-                conditions
-                    .batch_time
-                    .mul_f64(super::knob("cshare", LONGEST_PERIOD)),
-            )
-            .min(
-                limits
-                    .max_wait
-                    .mul_f64(super::knob("cperiod", CONGESTED_PERIOD)),
-            ),
-        false => period.min(limits.max_wait.mul_f64(LONGEST_PERIOD)),
+    let period = period.min(limits.max_wait.mul_f64(LONGEST_PERIOD));
+    if !conditions.is_congested || !on("congested_period") {
+        return period;
     }
+    // The queue may be of many scopes' batches, which no scope's own count shows.
+    let for_the_queue = conditions.batch_time.mul_f64(LONGEST_PERIOD);
+    period.max(for_the_queue.min(limits.max_wait.mul_f64(CONGESTED_PERIOD)))
 }
 use super::on;
