@@ -47,7 +47,7 @@ impl Controller {
         conditions
     }
 
-    pub(crate) fn admit(&mut self, id: ScopeId, max_wait: Duration, now: Instant) -> Admission {
+    pub(crate) fn admit(&mut self, id: ScopeId, now: Instant) -> Admission {
         let credits = [
             if on("function_credit") {
                 self.function.credit
@@ -63,7 +63,7 @@ impl Controller {
         }
         if !credits
             .iter()
-            .all(|credit| credit.allows_a_batch(max_wait, now))
+            .all(|credit| credit.allows_a_batch(now))
         {
             return Admission::Withhold;
         }

@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::on;
-use super::tuning::{ALLOWANCE, FADING, GREATEST_LOSS, LONGEST_PAUSE, REPAYMENT};
+use super::tuning::{ALLOWANCE, FADING, GREATEST_LOSS, LONGEST_PAUSE, PAUSE_IN_NEED, REPAYMENT};
 
 /// What becomes of the next batch to open.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,7 +30,10 @@ struct Suspension {
     began: Instant,
     /// When it began, or when the last probe was sent.
     last_try: Instant,
-    is_probing: bool,
+    /// How long after that the next is sent, even in debt. `None` while a probe is on its way.
+    pause: Option<Duration>,
+    /// Bodies have come near their limit since then.
+    is_in_need: bool,
 }
 
 impl Credit {
@@ -67,54 +70,58 @@ impl Credit {
     }
 
     /// Whether a batch may leave, if only as a probe.
-    pub(super) fn allows_a_batch(&self, max_wait: Duration, now: Instant) -> bool {
+    pub(super) fn allows_a_batch(&self, now: Instant) -> bool {
         self.suspension.is_none_or(|suspension| {
-            let Suspension {
-                began,
-                last_try,
-                is_probing,
-            } = suspension;
-            // Pauses double, so that a short fault ends soon however costly it was.
-            let pause = match is_probing || !on("doubling") {
-                true => LONGEST_PAUSE,
-                false => (last_try - began).clamp(max_wait.min(LONGEST_PAUSE), LONGEST_PAUSE),
+            let longest = match suspension.is_in_need || !on("need") {
+                true => PAUSE_IN_NEED,
+                false => LONGEST_PAUSE,
             };
-            (self.balance >= 0.0 && !is_probing) || (now >= last_try + pause && on("longest_pause"))
+            let pause = suspension.pause.unwrap_or(longest).min(longest);
+            let is_paid_off = self.balance >= 0.0 && suspension.pause.is_some();
+            is_paid_off || (now >= suspension.last_try + pause && on("pause"))
         })
     }
 
     pub(super) fn probe_sent(&mut self, now: Instant) {
         if let Some(suspension) = &mut self.suspension {
-            (suspension.last_try, suspension.is_probing) = (now, true);
-            self.balance = 0.0;
+            (suspension.last_try, suspension.pause) = (now, None);
+            (suspension.is_in_need, self.balance) = (false, 0.0);
         }
     }
 
     /// A batch has ended, and has saved the backend the work of `gain` bodies, or wasted it.
-    pub(super) fn settle(&mut self, gain: f64, is_probe: bool, now: Instant) {
+    pub(super) fn settle(&mut self, gain: f64, is_probe: bool, least_pause: Duration, now: Instant) {
         match &mut self.suspension {
             None => {
                 if on("fading") {
-                    self.balance -= (self.balance - ALLOWANCE) * super::knob("fade", FADING);
+                    self.balance += (ALLOWANCE - self.balance) * FADING;
                 }
                 self.balance += gain;
                 self.suspension = (self.balance < 0.0).then_some(Suspension {
                     began: now,
                     last_try: now,
-                    is_probing: false,
+                    pause: Some(least_pause),
+                    is_in_need: false,
                 });
             }
             // Batches from before the suspension are no news.
             Some(_) if !is_probe => {}
             Some(_) if gain >= 0.0 => *self = Self::FIRST,
-            Some(suspension) => (self.balance, suspension.is_probing) = (gain, false),
+            Some(suspension) => {
+                // Pauses double, so that a short fault ends soon and a long one costs little.
+                suspension.pause = Some(least_pause.max(now - suspension.began));
+                self.balance = gain;
+            }
         }
     }
 
     /// A body has ended.
-    pub(super) fn repay(&mut self) {
-        if self.is_suspended() && on("repayment") {
-            self.balance += super::knob("repay", REPAYMENT);
+    pub(super) fn repay(&mut self, was_near_limit: bool) {
+        if let Some(suspension) = &mut self.suspension {
+            if on("repayment") {
+                self.balance += REPAYMENT;
+            }
+            suspension.is_in_need |= was_near_limit;
         }
     }
 }

@@ -168,7 +168,8 @@ impl Level {
 
     pub(super) fn learn(&mut self, lesson: &Lesson, gain: f64, max_wait: Duration, now: Instant) {
         let took = now - lesson.began;
-        self.credit.settle(gain, lesson.is_probe, now);
+        let wasted = self.times.body(max_wait).mul_f64((-gain).max(0.0) * f64::from(u8::from(on("wasted"))));
+        self.credit.settle(gain, lesson.is_probe, wasted.max(max_wait), now);
         if matches!(lesson.ending, Ending::Replied { .. }) {
             self.note_reply(took, max_wait, now);
             self.times.note_batch(lesson.keys, lesson.began, took);
@@ -196,7 +197,8 @@ impl Level {
         if body.role != Role::StandIn {
             self.limit.body_ended();
         }
-        self.credit.repay();
+        let is_near_limit = body.role == Role::Fallback { is_near_limit: true };
+        self.credit.repay(is_near_limit);
         let Some(is_ok) = body.is_ok else {
             // One that was dropped shows only that the backend takes at least this long.
             if !is_quick {
@@ -210,11 +212,7 @@ impl Level {
         } else {
             self.limit.note_reply(body.began, true, now);
         }
-        if body.role
-            == (Role::Fallback {
-                is_near_limit: true,
-            })
-        {
+        if is_near_limit {
             self.limit.raise(body.began);
         }
     }

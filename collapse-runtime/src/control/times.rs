@@ -10,6 +10,8 @@ pub(super) struct Times {
     /// What a query takes when it need not queue.
     quickest: Option<Duration>,
     best_batch: Option<BestBatch>,
+    /// A large batch has been overtaken by far, so its time was not all spent in a queue.
+    has_seen_a_long_batch: bool,
     /// By how much bodies have been overtaken. A queue keeps its order, so this is all chance.
     spread: Duration,
     /// What bodies have been taking, with any queue.
@@ -25,7 +27,6 @@ pub(super) struct Times {
 struct BestBatch {
     time: Duration,
     time_per_key: Duration,
-    keys: usize,
 }
 
 impl BestBatch {
@@ -35,12 +36,10 @@ impl BestBatch {
             None => Self {
                 time,
                 time_per_key,
-                keys,
             },
             Some(best) => Self {
                 time: best.time.min(time),
                 time_per_key: best.time_per_key.min(time_per_key),
-                keys: best.keys.max(keys),
             },
         }
     }
@@ -89,6 +88,8 @@ impl Times {
     }
 
     pub(super) fn note_batch(&mut self, keys: usize, began: Instant, took: Duration) {
+        let is_long = self.overtaken_by(began) > self.quickest.unwrap_or(took) * CHANCE;
+        self.has_seen_a_long_batch |= (is_long || !on("long_batch")) && keys >= SEVERAL;
         self.note_reply(began, took);
         self.batch = Some(smoothed(self.batch, took));
         self.best_batch = Some(BestBatch::of(self.best_batch, keys, took));
@@ -151,7 +152,7 @@ impl Times {
     /// Where each key adds much of a query's time, a large batch saves little, and keeps its callers
     /// waiting on one connection while others are idle. Gives the most keys to send there.
     pub(super) fn size_if_keys_cost(&self, max_wait: Duration) -> Option<usize> {
-        let best = self.best_batch.filter(|best| best.keys >= SEVERAL)?;
+        let best = self.best_batch.filter(|_| self.has_seen_a_long_batch)?;
         let (per_key, quickest) = (best.time_per_key, best.time.max(self.quickest?));
         let longest = max_wait.mul_f64(LONGEST_PERIOD);
         let size = || (longest.div_duration_f64(per_key) as usize).max(SEVERAL);

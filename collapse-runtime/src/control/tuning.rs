@@ -39,8 +39,12 @@ pub(super) const LATE_PENALTY: f64 = 5.0;
 /// Time is charged in units of at least this part of the wait. A shorter delay may be the scheduler's.
 pub(super) const LEAST_UNIT: f64 = 0.02;
 
-/// However deep the debt, a probe is sent this often, so that batching resumes in the promised time.
-pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(6);
+/// However deep the debt, a probe is sent this often while bodies do not cope, so that latency is
+/// normal again in the promised time.
+pub(super) const PAUSE_IN_NEED: Duration = Duration::from_secs(6);
+
+/// And this often while they do, when a probe can only disturb them.
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// How many bodies may run before any has been timed.
 pub(crate) const FIRST_LIMIT: usize = 64;

@@ -1,12 +1,13 @@
 //! All that one annotated function keeps between calls. `P` is its attribute's kind of partition.
 
-mod forecast;
 #[cfg(all(test, collapse_loom))]
 pub(crate) mod model;
 mod options;
 mod partitions;
 mod recent;
 mod sharing;
+mod size_hint;
+mod streak;
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
@@ -16,7 +17,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use foldhash::SharedSeed;
 use foldhash::fast::SeedableRandomState;
 
-use self::forecast::Forecast;
+use self::size_hint::SizeHint;
+pub(crate) use self::streak::Shortcut;
+use self::streak::Streak;
 pub use self::options::Options;
 pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
 use crate::config::{LiveSettings, Settings};
@@ -39,7 +42,8 @@ pub struct Function<P> {
     pub(crate) has_had_unlike_stray_key: AtomicBool,
     /// Counts towards the next call that `verify` picks.
     pub(crate) verifiable_calls: AtomicUsize,
-    pub(crate) forecast: Forecast,
+    pub(crate) size_hint: SizeHint,
+    pub(crate) streak: Streak,
     monitors: Monitors,
 }
 
@@ -64,7 +68,8 @@ impl<P> Function<P> {
             has_had_unlike_stray_key: AtomicBool::new(false),
             verifiable_calls: AtomicUsize::new(0),
             monitors: Monitors::default(),
-            forecast: Forecast::default(),
+            size_hint: SizeHint::default(),
+            streak: Streak::default(),
         }
     }
 
@@ -104,8 +109,8 @@ impl<P> Function<P> {
         self.telemetry.name()
     }
 
-    pub(crate) fn monitor(&'static self, key: &PartitionKey) -> Arc<Monitor> {
-        self.monitors.of(key.runtime, self.as_owner())
+    pub(crate) fn monitor(&'static self, runtime: RuntimeId) -> Arc<Monitor> {
+        self.monitors.of(runtime, self.as_owner())
     }
 
     fn as_owner(&'static self) -> Owner {

@@ -37,7 +37,7 @@ pub trait Partition: Send + Sync + 'static {
     reason = "only generated code can name it"
 )]
 pub struct PartitionKey {
-    pub(super) runtime: RuntimeId,
+    pub(crate) runtime: RuntimeId,
     /// The hash of both.
     pub(crate) fingerprint: u64,
     scope: StoredParts,

@@ -78,7 +78,7 @@ impl Monitor {
             false => self
                 .controller
                 .lock()
-                .admit(scope, self.owner.settings.max_wait(), now),
+                .admit(scope, now),
         }
     }
 

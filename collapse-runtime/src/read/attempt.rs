@@ -73,7 +73,7 @@ pub(super) fn start(
 ) -> Option<Step> {
     let (function, sealed) = (batch.partition.function, Arc::clone(batch.sealed()));
     let keys = subset.as_ref().map_or(sealed.keys.len(), |it| it.len());
-    function.forecast.give_size_hint(keys);
+    function.size_hint.give(keys);
     if keys == 1 {
         batch.partition.monitor.count_lone_batch();
     }

@@ -10,14 +10,16 @@ use super::batch::End;
 use super::fallback::{BodyRun, Fallback, Progress};
 use super::keys::{KeyHash, Newcomer};
 use super::machine::{Arrival, KeyIndex, Release, Step};
-use super::partition::Function;
+use super::partition::{self, Function};
 use super::route::Route;
 use super::seat::{self, Buffered, Entrance, Seat};
 use crate::erased::{Compared, Erased, Part};
+use crate::function::Shortcut;
+use crate::gather;
 use crate::observe::Cause;
 use crate::request::CacheMiss;
 use crate::rt::reentry::{FunctionId, Inside};
-use crate::rt::{self, Lookout, RuntimeId};
+use crate::rt::{self, Lookout, Runtime, RuntimeId};
 
 /// What a call has come to.
 pub(crate) enum Turn<'a> {
@@ -91,6 +93,11 @@ impl Call {
                 return Self::at(Stage::Shared(value), Arrival::Poll, None);
             }
         };
+        if let Some(shortcut) = take_shortcut(function, &runtime, weight) {
+            drop(key);
+            let stage = Stage::RunBody(BodyRun::by(shortcut));
+            return Self::at(stage, Arrival::Poll, cache_miss);
+        }
         let (hash, mut key) = (KeyHash::of(&key, &function.hasher), Some(key));
         let newcomer = Newcomer {
             hash,
@@ -98,7 +105,7 @@ impl Call {
             weight,
             waker: Some(waker),
         };
-        let call = Self::join(function, runtime, scope, newcomer, cache_miss);
+        let call = Self::join(function, runtime.id(), scope, newcomer, cache_miss);
         // Likewise, if it was equal to one that the batch has.
         drop(key);
         call
@@ -296,6 +303,18 @@ impl Drop for Call {
             self.take_seat();
         }
     }
+}
+
+/// If a batch of this one key would be too small to send, and would wait for nothing.
+#[inline]
+fn take_shortcut(function: &'static Function, runtime: &Runtime, weight: usize) -> Option<Shortcut> {
+    function.take_shortcut(runtime, || {
+        let limits = partition::limits(function, &function.monitor(runtime.id()));
+        limits.min_batch_size > Some(1)
+            && !gather::is_full(&limits, 1, weight)
+            && limits.window.is_none()
+            && limits.max_concurrent_batches.is_none()
+    })
 }
 
 /// Does what the batch asks of this caller, step by step.

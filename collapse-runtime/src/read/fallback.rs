@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::seat::Seat;
 use super::shared_run::{RunState, SharedRun};
 use crate::erased::Erased;
+use crate::function::Shortcut;
 use crate::limit::{BodyPlace, BodySlot};
 use crate::request::{CacheMiss, CacheReads};
 use crate::rt::reentry::{FunctionId, Inside, Marked};
@@ -140,9 +141,17 @@ struct Duties {
     cache_miss: Option<Box<CacheMiss>>,
     /// In a batch that was too small to send, which so stays in flight while the body runs.
     stand_in: Option<(BodySlot, Seat)>,
+    _shortcut: Option<Shortcut>,
 }
 
 impl BodyRun {
+    pub(super) fn by(shortcut: Shortcut) -> Self {
+        Self(Some(Box::new(Duties {
+            _shortcut: Some(shortcut),
+            ..Duties::default()
+        })))
+    }
+
     pub(super) fn keep(&mut self, seat: Seat) {
         self.0.get_or_insert_default().stand_in = Some((seat.batch.stand_in(), seat));
     }

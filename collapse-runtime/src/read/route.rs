@@ -6,12 +6,12 @@ use crate::erased::{Erased, Part};
 use crate::function::Function;
 use crate::request::{self, CacheMiss, Lookup};
 use crate::rt::reentry::{self, Inside};
-use crate::rt::{Runtime, RuntimeId};
+use crate::rt::Runtime;
 
 /// With each way to an answer goes the entry of the request cache that the answer is to fill.
 pub(super) enum Route {
     /// To the other callers on this runtime.
-    Collapsed(RuntimeId, Option<Box<CacheMiss>>),
+    Collapsed(Runtime, Option<Box<CacheMiss>>),
     Body(Option<Box<CacheMiss>>),
     Cached(Arc<Erased>),
 }
@@ -43,7 +43,7 @@ impl Route {
             }
         }
         match Runtime::current() {
-            Some(runtime) => Self::Collapsed(runtime.id(), cache_miss),
+            Some(runtime) => Self::Collapsed(runtime, cache_miss),
             None => Self::Body(cache_miss),
         }
     }

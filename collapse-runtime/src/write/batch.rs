@@ -348,6 +348,7 @@ impl Run {
             telemetry.count(Counter::Calls, self.size as u64);
             telemetry.count_batch(self.size, || (waited, ran));
             self.partition.function.note_sharing(self.size as u64);
+            self.partition.function.streak.note(false);
         }
         self.span.close(self.size as u64, Some(self.size));
         self.deliver(post, Some(self.flight));

@@ -18,13 +18,11 @@ mod model;
 mod partition;
 mod queue;
 mod rows;
-mod streak;
 mod visit;
 mod visit_count;
 mod writer;
 
 pub(crate) use self::call::{BodyRun, Call, Turn};
-pub(crate) use self::partition::Partition;
-pub(crate) use self::streak::{Lead, Streak};
-pub(crate) use self::visit::Visit;
+pub use self::partition::Partition;
+pub(crate) use self::visit::{Entrance, Visit};
 pub(crate) use self::writer::{Answer, Item, Reply, Writer, Writing};

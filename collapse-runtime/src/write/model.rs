@@ -14,7 +14,7 @@ use loom::future::block_on;
 
 use super::partition::Function;
 use super::rows::Row;
-use super::{Answer, Call, Item, Reply, Turn, Visit, Writer, Writing};
+use super::{Answer, Call, Entrance, Item, Reply, Turn, Visit, Writer, Writing};
 use crate::Settings;
 use crate::erased::unerase;
 use crate::function::model::{self, spawn};
@@ -67,12 +67,12 @@ impl Store {
     fn call_for(&self, id: u32, row: Option<Row>) -> Call {
         // Loom cannot see the map that a visit begins with, so the clock stands in for it.
         rt::now();
-        let visit = Visit::begin(self.function, &[]).unwrap();
+        let Some(Entrance::Queue(visit)) = Visit::begin(self.function, &[]) else { unreachable!("no model has a streak") };
         Call::join(visit, Box::new(id), 0, row, &|| Arc::new(self.clone()))
     }
 
     fn cause_an_event(&self) {
-        let visit = Visit::begin(self.function, &[]).unwrap();
+        let Some(Entrance::Queue(visit)) = Visit::begin(self.function, &[]) else { unreachable!("no model has a streak") };
         visit.partition.wake_by_ref();
     }
 

@@ -40,7 +40,11 @@ pub(super) struct Caller {
 
 /// Every call writes to the first two fields. This order puts them on the cache line of the `Arc`'s count.
 #[repr(C)]
-pub(crate) struct Partition {
+#[expect(
+    missing_debug_implementations,
+    reason = "only generated code can name it"
+)]
+pub struct Partition {
     pub(super) visits: VisitCount,
     state: Mutex<State>,
     key: PartitionKey,
@@ -99,7 +103,7 @@ impl Partition {
         Arc::new(Self {
             visits: VisitCount::default(),
             state: Mutex::new(state),
-            monitor: function.monitor(&key),
+            monitor: function.monitor(key.runtime),
             key,
             runtime: Runtime::current().expect("the caller has found a runtime"),
             function,

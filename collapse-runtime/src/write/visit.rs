@@ -10,6 +10,7 @@ use super::partition::{Entry, Function, Partition};
 use super::rows::Row;
 use super::writer::{Item, Writer};
 use crate::erased::Part;
+use crate::function::Shortcut;
 use crate::observe::Counter;
 use crate::rt::Runtime;
 use crate::rt::reentry::{FunctionId, Inside};
@@ -24,25 +25,30 @@ pub(crate) struct Visit {
     place: Option<Place>,
 }
 
+/// How a collapsed call begins.
+pub(crate) enum Entrance {
+    Queue(Visit),
+    Shortcut(Shortcut),
+}
+
 impl Visit {
-    /// `None` if the call goes straight to the body.
-    pub(crate) fn begin(function: &'static Function, scope: &[&dyn Part]) -> Option<Self> {
-        let runtime = collapsing_runtime(function)?.id();
+    /// `None` if the call is not collapsed. One from within its own function's batch could wait for that
+    /// batch's slot.
+    pub(crate) fn begin(function: &'static Function, scope: &[&dyn Part]) -> Option<Entrance> {
+        if !function.settings.is_enabled() || Inside::Batch(FunctionId::of(function)).holds() {
+            return None;
+        }
+        let runtime = Runtime::current()?;
+        let would_run_the_body = || lone_writes_run_the_body(function);
+        if let Some(shortcut) = function.take_shortcut(&runtime, would_run_the_body) {
+            return Some(Entrance::Shortcut(shortcut));
+        }
         let new = |function, key| Partition::new(function, key, batch::spawn);
-        let (partition, ()) = function.enter_partition(runtime, scope, new, |partition, _| {
+        let (partition, ()) = function.enter_partition(runtime.id(), scope, new, |partition, _| {
             partition.visits.begin().then_some(())
         });
         let place = None;
-        Some(Self { partition, place })
-    }
-
-    /// Counts a call as a lone write that needs no visit, if it may be one.
-    pub(crate) fn skip(function: &'static Function) -> bool {
-        let may_skip = collapsing_runtime(function).is_some() && lone_writes_run_the_body(function);
-        if may_skip {
-            count_lone_write(function);
-        }
-        may_skip
+        Some(Entrance::Queue(Self { partition, place }))
     }
 
     /// The row that a `unique_by` value stands for.
@@ -89,7 +95,11 @@ impl Visit {
             row: entry.caller.row,
             flight: Some(flight),
         };
-        count_lone_write(self.partition.function);
+        let function = self.partition.function;
+        function.telemetry.count(Counter::Calls, 1);
+        function.telemetry.count(Counter::UnbatchedCalls, 1);
+        function.note_sharing(1);
+        function.streak.note(self.partition.visits.count() == 1);
         Some((entry.item, hold))
     }
 
@@ -97,19 +107,6 @@ impl Visit {
     pub(super) fn forget_place(&mut self) {
         self.place = None;
     }
-}
-
-/// `None` if the call is not collapsed. One from within its own function's batch could wait for that
-/// batch's slot.
-fn collapsing_runtime(function: &'static Function) -> Option<Runtime> {
-    let is_inside_batch = Inside::Batch(FunctionId::of(function)).holds();
-    Runtime::current().filter(|_| function.settings.is_enabled() && !is_inside_batch)
-}
-
-fn count_lone_write(function: &Function) {
-    function.telemetry.count(Counter::Calls, 1);
-    function.telemetry.count(Counter::UnbatchedCalls, 1);
-    function.note_sharing(1);
 }
 
 /// A window asks for batches, a written limit must count every query, and a test that watches should

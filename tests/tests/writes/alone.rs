@@ -2,6 +2,7 @@
 
 use collapse_runtime::{stats, testing, write_collapser};
 use futures::FutureExt;
+use futures::future::join_all;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -111,7 +112,7 @@ async fn a_window_a_written_limit_or_a_watch_sends_it_as_a_batch() {
     assert_eq!(table.bodies.take(), [5]);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn after_a_long_streak_it_does_not_yield_and_company_ends_the_streak() {
     inserting!(insert, name = "streak");
     let table = Table::default();
@@ -124,12 +125,12 @@ async fn after_a_long_streak_it_does_not_yield_and_company_ends_the_streak() {
 
     table.bodies.switch_to(Succeed(10));
     for _ in 0..2 {
-        answers(table.clients([1, 2, 3], insert)).await;
+        join_all([1, 2, 3].map(|id| insert(table.clone(), Row(id)))).await;
     }
     assert_eq!(table.batches.take(), [&[2, 3][..], &[1, 2, 3]]);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_streak_ends_even_if_the_body_never_waits_and_does_not_hide_the_batch_from_a_watch() {
     inserting!(insert);
     let table = Table::default();
@@ -140,7 +141,7 @@ async fn a_streak_ends_even_if_the_body_never_waits_and_does_not_hide_the_batch_
     insert(table.clone(), Row(1)).await.unwrap();
     drop(watch);
 
-    answers(table.clients(0..100, insert)).await;
+    join_all((0..100).map(|id| insert(table.clone(), Row(id)))).await;
     let sizes = Vec::from_iter(table.batches.take().iter().map(Vec::len));
     assert_eq!(sizes, [1, 100 - (64 - 41)]);
 }

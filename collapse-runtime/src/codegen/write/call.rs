@@ -9,10 +9,22 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::batch::{FailingWith, NoRow, WriterOf, unbox};
-use super::site::Visit;
 use crate::codegen::shape::Shape;
-use crate::erased::ONE_TYPE;
-use crate::write::{BodyRun, Call, Item, Lead, Turn};
+use crate::codegen::site::Site;
+use crate::erased::{ONE_TYPE, Part};
+use crate::function::{Function, Shortcut};
+use crate::write::{self, BodyRun, Call, Entrance, Item, Partition, Turn};
+
+pub type WriteSite = Site<Partition>;
+
+pub struct Visit(Entrance);
+
+impl Visit {
+    /// `None` if the call is not collapsed at all.
+    pub fn begin(function: &'static Function<Partition>, scope: &[&dyn Part]) -> Option<Self> {
+        write::Visit::begin(function, scope).map(Self)
+    }
+}
 
 /// A method of the item, so that a mistake in the item hides the errors that follow from it.
 pub trait JoinWrites: Sized + Send + Sync + 'static {
@@ -27,14 +39,15 @@ pub trait JoinWrites: Sized + Send + Sync + 'static {
     ) -> WaitForWrite<U, Self, R, E> {
         let new_writer = || new_writer(WriterOf(PhantomData)).0;
         let pair = Box::new((value, self));
-        let way = match visit.queue {
-            Some(visit) => {
+        let (way, shortcut) = match visit.0 {
+            Entrance::Queue(visit) => {
                 let row = is_unique.then(|| visit.row_of(&pair.0));
-                Way::Queue(Call::join(visit, pair, weight, row, &new_writer))
+                let call = Call::join(visit, pair, weight, row, &new_writer);
+                (Way::Queue(call), None)
             }
-            None => Way::Body(Some(pair)),
+            Entrance::Shortcut(shortcut) => (Way::Body(Some(pair)), Some(shortcut)),
         };
-        WaitForWrite(way, Ending(visit.lead), PhantomData)
+        WaitForWrite(way, Ending(shortcut), PhantomData)
     }
 }
 
@@ -62,7 +75,7 @@ impl Way {
 /// Dropped when a call ends, however it does: one that fails, panics or is dropped may have written
 /// too. It lets the request read what it wrote.
 #[derive(Default)]
-struct Ending(Option<Lead>);
+struct Ending(Option<Shortcut>);
 
 impl Drop for Ending {
     fn drop(&mut self) {

@@ -4,11 +4,10 @@ mod batch;
 mod call;
 mod items;
 mod results;
-mod site;
 mod unique;
 
 pub use self::batch::Outcome;
-pub use self::call::{CannotFail, JoinWrites, Returned, WriteBody, WriteStep};
+pub use self::call::{CannotFail, JoinWrites, Returned, Visit, WriteBody, WriteSite, WriteStep};
 pub use self::items::{
     BorrowedItem, ItemIsNotInScope, ItemsArgument, LentAs, LentAsDeclared, MovedItem,
 };
@@ -16,5 +15,4 @@ pub use self::results::{
     BareResults, ClonedError, FallibleBatch, NeverFails, NoResults, ResultsOfBatch, SentError,
     WithoutSplitIf, WriteOutput, WriteResult,
 };
-pub use self::site::{Visit, WriteSite};
 pub use self::unique::{MatchedRows, RowOfWrite, RowsOfBatch, UniqueValue, ValueOfRow};

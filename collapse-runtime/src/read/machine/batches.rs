@@ -95,7 +95,6 @@ impl Machine {
     /// whoever else is ready, unless the function's calls have been coming alone.
     pub(crate) fn expect(&mut self, runtime: Census, calls_come_alone: bool) {
         self.scope.queued_tasks = runtime.queued_tasks;
-        self.scope.has_other_workers = runtime.workers > 1;
         self.scope.expects_nobody = calls_come_alone && runtime.queued_tasks == 0;
     }
 

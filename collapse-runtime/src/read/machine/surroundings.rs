@@ -14,7 +14,6 @@ pub(super) struct Surroundings {
     pub(super) in_flight: usize,
     /// The function's calls have been coming alone, so the next need hardly wait for company.
     pub(super) expects_nobody: bool,
-    pub(super) has_other_workers: bool,
     /// The tasks that wait in the runtime's global queue.
     pub(super) queued_tasks: usize,
     /// Under `on_timeout`, callers get an error at their deadline, so a later answer is of no use.

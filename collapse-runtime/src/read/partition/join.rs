@@ -4,8 +4,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Batch, Buffer, Partition};
+use super::{Batch, Buffer, Function, Partition};
 use crate::config::Limits;
+use crate::limit::Monitor;
 use crate::read::buffer::{Buffers, CallNumber, MANY_CALLS};
 use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
@@ -115,7 +116,7 @@ impl Partition {
         let entry = ledger.entry(id);
         entry.set_waker(caller, newcomer.waker.take_if(|_| arrival == Arrival::Wait));
         let batch = Arc::clone(&entry.batch);
-        // It began as the forecast's size hint, and has grown with the batch.
+        // It began as the function's size hint, and has grown with the batch.
         let expected = entry.wakers.capacity();
         if expected > MANY_CALLS && is_regular && newcomer.weight == 0 {
             Self::open_buffers(ledger, id, expected);
@@ -147,34 +148,16 @@ impl Partition {
         ledger.apply(agenda, &mut None);
         suitable.unwrap_or_else(|| {
             *known = None;
-            let (limits, hint) = (self.limits(), self.function.forecast.take_size_hint());
+            let (limits, hint) = (limits(self.function, &self.monitor), self.function.size_hint.take());
             let capacity = hint.max(mem::take(&mut ledger.last_size));
             let runtime = Runtime::current().expect("the caller has found a runtime");
-            let calls_come_alone = self.function.forecast.comes_alone();
+            let calls_come_alone = self.function.streak.expects_no_company();
             ledger.machine.expect(runtime.census(), calls_come_alone);
             let id = ledger.machine.open(limits, admission, capacity, now);
             let batch = Batch::new(Arc::clone(self), runtime, id, now + limits.max_wait);
             ledger.open(batch, key, capacity);
             id
         })
-    }
-
-    /// The settings for a new batch. A body is at least as quick as a batch of one key, so lone calls
-    /// come to run theirs, unless the user has written anything about batches that a body would bypass.
-    fn limits(&self) -> Limits {
-        let (settings, options) = (&self.function.settings, self.function.options);
-        let mut limits = settings.limits();
-        let is_free_to_choose = !options.always_batches
-            && limits.window.is_none()
-            && limits.max_concurrent_batches.is_none()
-            && settings.max_concurrent_fallbacks().is_none();
-        if is_free_to_choose
-            && self.monitor.has_sent_enough_lone_batches()
-            && crate::control::on("lone")
-        {
-            limits.min_batch_size.get_or_insert(2);
-        }
-        limits
     }
 
     #[inline(never)]
@@ -190,3 +173,22 @@ impl Partition {
         arrival
     }
 }
+
+    /// The settings for a new batch. A body is at least as quick as a batch of one key, so lone calls
+    /// come to run theirs, unless the user has written anything about batches that a body would bypass.
+    pub(in crate::read) fn limits(function: &Function, monitor: &Monitor) -> Limits {
+        let (settings, options) = (&function.settings, function.options);
+        let mut limits = settings.limits();
+        let is_free_to_choose = !options.always_batches
+            && limits.window.is_none()
+            && limits.max_concurrent_batches.is_none()
+            && settings.max_concurrent_fallbacks().is_none();
+        if is_free_to_choose
+            && monitor.has_sent_enough_lone_batches()
+            && crate::control::on("lone")
+        {
+            limits.min_batch_size.get_or_insert(2);
+        }
+        limits
+    }
+

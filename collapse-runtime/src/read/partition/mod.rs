@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-pub(super) use self::join::Joined;
+pub(super) use self::join::{Joined, limits};
 use super::batch::{self, Outcome};
 use super::buffer;
 use super::ledger::{Agenda, Chore, Entry, Ledger};
@@ -84,7 +84,7 @@ impl Partition {
         );
         Arc::new(Self {
             ledger: Mutex::new(Ledger::new(machine)),
-            monitor: function.monitor(&key),
+            monitor: function.monitor(key.runtime),
             key,
             function,
         })
@@ -147,8 +147,7 @@ impl Batch {
                 let is_idle = ledger.machine.is_empty();
                 partition
                     .function
-                    .forecast
-                    .note_ended_batch(is_idle && tally.calls == 1);
+                    .streak.note(is_idle && tally.calls == 1);
                 if is_idle {
                     partition.fall_idle(ledger, &mut agenda);
                 }

@@ -178,13 +178,8 @@ impl Batch {
                 if self.tally.calls == 1 && at.scope.period(&self.limits).is_zero() =>
             {
                 self.make_due(caller, Some(1), at.now);
-                // Any yield wakes another worker, which costs more than all the rest of a call. Under
-                // `min_batch_size`, a wrong guess only sends this call to the body, so it goes without.
-                let may_skip_yield =
-                    at.scope.has_other_workers && self.limits.min_batch_size > Some(1);
                 match at.scope.expects_nobody {
                     false => Arrival::Yield,
-                    true if may_skip_yield => Arrival::Poll,
                     true => Arrival::Requeue,
                 }
             }
