@@ -159,7 +159,7 @@ impl Plan<'_> {
         let (pattern, mut body) = (&closure.inputs[0], closure.body.to_token_stream());
         // The closure may consume its arguments, and the caller still needs them for the body.
         let mut copies = self.copies_for(&body);
-        if let Some((receiver, Passing::Value)) = self.receiver {
+        if let Some((receiver, Passing::Value)) = self.receiver.filter(|_| self.batch_uses_self()) {
             let copy = pass(&receiver.self_token, Passing::Value);
             let this = this();
             copies.extend(code!(at=> let #this = #copy;));

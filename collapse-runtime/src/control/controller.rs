@@ -61,10 +61,7 @@ impl Controller {
         if !credits.iter().any(|credit| credit.is_suspended()) {
             return Admission::Send;
         }
-        if !credits
-            .iter()
-            .all(|credit| credit.allows_a_batch(now))
-        {
+        if !credits.iter().all(|credit| credit.allows_a_batch(now)) {
             return Admission::Withhold;
         }
         self.change(id, |level| level.credit.probe_sent(now));

@@ -90,7 +90,13 @@ impl Credit {
     }
 
     /// A batch has ended, and has saved the backend the work of `gain` bodies, or wasted it.
-    pub(super) fn settle(&mut self, gain: f64, is_probe: bool, least_pause: Duration, now: Instant) {
+    pub(super) fn settle(
+        &mut self,
+        gain: f64,
+        is_probe: bool,
+        least_pause: Duration,
+        now: Instant,
+    ) {
         match &mut self.suspension {
             None => {
                 if on("fading") {

@@ -168,8 +168,12 @@ impl Level {
 
     pub(super) fn learn(&mut self, lesson: &Lesson, gain: f64, max_wait: Duration, now: Instant) {
         let took = now - lesson.began;
-        let wasted = self.times.body(max_wait).mul_f64((-gain).max(0.0) * f64::from(u8::from(on("wasted"))));
-        self.credit.settle(gain, lesson.is_probe, wasted.max(max_wait), now);
+        let wasted = self
+            .times
+            .body(max_wait)
+            .mul_f64((-gain).max(0.0) * f64::from(u8::from(on("wasted"))));
+        self.credit
+            .settle(gain, lesson.is_probe, wasted.max(max_wait), now);
         if matches!(lesson.ending, Ending::Replied { .. }) {
             self.note_reply(took, max_wait, now);
             self.times.note_batch(lesson.keys, lesson.began, took);
@@ -197,7 +201,10 @@ impl Level {
         if body.role != Role::StandIn {
             self.limit.body_ended();
         }
-        let is_near_limit = body.role == Role::Fallback { is_near_limit: true };
+        let is_near_limit = body.role
+            == Role::Fallback {
+                is_near_limit: true,
+            };
         self.credit.repay(is_near_limit);
         let Some(is_ok) = body.is_ok else {
             // One that was dropped shows only that the backend takes at least this long.

@@ -33,10 +33,7 @@ impl BestBatch {
     fn of(earlier: Option<Self>, keys: usize, time: Duration) -> Self {
         let time_per_key = time / keys as u32;
         match earlier {
-            None => Self {
-                time,
-                time_per_key,
-            },
+            None => Self { time, time_per_key },
             Some(best) => Self {
                 time: best.time.min(time),
                 time_per_key: best.time_per_key.min(time_per_key),

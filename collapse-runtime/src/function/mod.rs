@@ -17,11 +17,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use foldhash::SharedSeed;
 use foldhash::fast::SeedableRandomState;
 
+pub use self::options::Options;
+pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
 use self::size_hint::SizeHint;
 pub(crate) use self::streak::Shortcut;
 use self::streak::Streak;
-pub use self::options::Options;
-pub(crate) use self::partitions::{Partition, PartitionKey, Partitions};
 use crate::config::{LiveSettings, Settings};
 use crate::erased::Part;
 use crate::limit::{Monitor, Monitors, Owner};

@@ -75,10 +75,7 @@ impl Monitor {
     pub(crate) fn admit(&self, scope: ScopeId, now: Instant) -> Admission {
         match self.is_calm.load(Relaxed) {
             true => Admission::Send,
-            false => self
-                .controller
-                .lock()
-                .admit(scope, now),
+            false => self.controller.lock().admit(scope, now),
         }
     }
 

@@ -48,9 +48,9 @@ pub struct FunctionStats {
     /// Calls waiting for a batch now, whether or not it has started.
     pub queue_depth: u64,
     /// How many bodies may run at once now: `max_concurrent_fallbacks` if it is set, or else the
-    /// adaptive limit of the scope in which it last moved.
+    /// adaptive limit for all scopes. Of several runtimes it is the lowest.
     pub fallback_limit: u64,
-    /// Scopes in which batching is suspended now, because batches keep failing.
+    /// Scopes in which batching is suspended now, or 1 if it is only for the function as a whole.
     pub suspended_scopes: u64,
     /// Batches of writes that are still running, after ten times `max_wait_ms` or more.
     pub stuck_batches: u64,

@@ -307,7 +307,11 @@ impl Drop for Call {
 
 /// If a batch of this one key would be too small to send, and would wait for nothing.
 #[inline]
-fn take_shortcut(function: &'static Function, runtime: &Runtime, weight: usize) -> Option<Shortcut> {
+fn take_shortcut(
+    function: &'static Function,
+    runtime: &Runtime,
+    weight: usize,
+) -> Option<Shortcut> {
     function.take_shortcut(runtime, || {
         let limits = partition::limits(function, &function.monitor(runtime.id()));
         limits.min_batch_size > Some(1)

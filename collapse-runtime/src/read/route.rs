@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::erased::{Erased, Part};
 use crate::function::Function;
 use crate::request::{self, CacheMiss, Lookup};
-use crate::rt::reentry::{self, Inside};
 use crate::rt::Runtime;
+use crate::rt::reentry::{self, Inside};
 
 /// With each way to an answer goes the entry of the request cache that the answer is to fill.
 pub(super) enum Route {

@@ -67,12 +67,16 @@ impl Store {
     fn call_for(&self, id: u32, row: Option<Row>) -> Call {
         // Loom cannot see the map that a visit begins with, so the clock stands in for it.
         rt::now();
-        let Some(Entrance::Queue(visit)) = Visit::begin(self.function, &[]) else { unreachable!("no model has a streak") };
+        let Some(Entrance::Queue(visit)) = Visit::begin(self.function, &[]) else {
+            unreachable!("no model has a streak")
+        };
         Call::join(visit, Box::new(id), 0, row, &|| Arc::new(self.clone()))
     }
 
     fn cause_an_event(&self) {
-        let Some(Entrance::Queue(visit)) = Visit::begin(self.function, &[]) else { unreachable!("no model has a streak") };
+        let Some(Entrance::Queue(visit)) = Visit::begin(self.function, &[]) else {
+            unreachable!("no model has a streak")
+        };
         visit.partition.wake_by_ref();
     }
 

@@ -169,3 +169,19 @@ async fn errors_reach_their_callers() {
         [error("7: down"), error("8: down")]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_closure_need_not_name_a_receiver_that_is_taken_by_value() {
+    struct Service;
+
+    impl Service {
+        #[request_collapser(batch = async |ids| vec![ids.len(); ids.len()], positional, spawn)]
+        async fn batch_size(self: std::sync::Arc<Self>, id: u32) -> usize {
+            unreachable!("{id}")
+        }
+    }
+
+    let service = std::sync::Arc::new(Service);
+    let sizes = tokio::join!(service.clone().batch_size(1), service.batch_size(2));
+    assert_eq!(sizes, (2, 2));
+}

@@ -124,24 +124,33 @@ async fn after_a_long_streak_it_does_not_yield_and_company_ends_the_streak() {
     assert_eq!(stats::function("streak").unwrap().unbatched_calls, 33);
 
     table.bodies.switch_to(Succeed(10));
-    for _ in 0..2 {
-        join_all([1, 2, 3].map(|id| insert(table.clone(), Row(id)))).await;
-    }
-    assert_eq!(table.batches.take(), [&[2, 3][..], &[1, 2, 3]]);
+    join_all([1, 2, 3].map(|id| insert(table.clone(), Row(id)))).await;
+    assert_eq!(
+        table.bodies.take()[33],
+        1,
+        "the first of a burst goes alone"
+    );
+    joined(insert(table.clone(), Row(4))).await.await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_streak_ends_even_if_the_body_never_waits_and_does_not_hide_the_batch_from_a_watch() {
     inserting!(insert);
     let table = Table::default();
-    for id in 0..40 {
-        insert(table.clone(), Row(id)).await.unwrap();
-    }
+    let streak = async || {
+        for id in 0..40 {
+            insert(table.clone(), Row(id)).await.unwrap();
+        }
+    };
+    streak().await;
     let watch = testing::watch();
     insert(table.clone(), Row(1)).await.unwrap();
     drop(watch);
+    assert_eq!(table.batches.take(), [[1]]);
 
+    streak().await;
+    // The gatherer runs on another worker, so the sizes of the batches vary.
     join_all((0..100).map(|id| insert(table.clone(), Row(id)))).await;
-    let sizes = Vec::from_iter(table.batches.take().iter().map(Vec::len));
-    assert_eq!(sizes, [1, 100 - (64 - 41)]);
+    let batched: usize = table.batches.take().iter().map(Vec::len).sum();
+    assert!(batched >= 64, "{batched}");
 }

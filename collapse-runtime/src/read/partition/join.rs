@@ -148,7 +148,10 @@ impl Partition {
         ledger.apply(agenda, &mut None);
         suitable.unwrap_or_else(|| {
             *known = None;
-            let (limits, hint) = (limits(self.function, &self.monitor), self.function.size_hint.take());
+            let (limits, hint) = (
+                limits(self.function, &self.monitor),
+                self.function.size_hint.take(),
+            );
             let capacity = hint.max(mem::take(&mut ledger.last_size));
             let runtime = Runtime::current().expect("the caller has found a runtime");
             let calls_come_alone = self.function.streak.expects_no_company();
@@ -174,21 +177,17 @@ impl Partition {
     }
 }
 
-    /// The settings for a new batch. A body is at least as quick as a batch of one key, so lone calls
-    /// come to run theirs, unless the user has written anything about batches that a body would bypass.
-    pub(in crate::read) fn limits(function: &Function, monitor: &Monitor) -> Limits {
-        let (settings, options) = (&function.settings, function.options);
-        let mut limits = settings.limits();
-        let is_free_to_choose = !options.always_batches
-            && limits.window.is_none()
-            && limits.max_concurrent_batches.is_none()
-            && settings.max_concurrent_fallbacks().is_none();
-        if is_free_to_choose
-            && monitor.has_sent_enough_lone_batches()
-            && crate::control::on("lone")
-        {
-            limits.min_batch_size.get_or_insert(2);
-        }
-        limits
+/// The settings for a new batch. A body is at least as quick as a batch of one key, so lone calls
+/// come to run theirs, unless the user has written anything about batches that a body would bypass.
+pub(in crate::read) fn limits(function: &Function, monitor: &Monitor) -> Limits {
+    let (settings, options) = (&function.settings, function.options);
+    let mut limits = settings.limits();
+    let is_free_to_choose = !options.always_batches
+        && limits.window.is_none()
+        && limits.max_concurrent_batches.is_none()
+        && settings.max_concurrent_fallbacks().is_none();
+    if is_free_to_choose && monitor.has_sent_enough_lone_batches() && crate::control::on("lone") {
+        limits.min_batch_size.get_or_insert(2);
     }
-
+    limits
+}

@@ -145,9 +145,7 @@ impl Batch {
             event.apply_effects();
             if let Some(tally) = &agenda.effects.tally {
                 let is_idle = ledger.machine.is_empty();
-                partition
-                    .function
-                    .streak.note(is_idle && tally.calls == 1);
+                partition.function.streak.note(is_idle && tally.calls == 1);
                 if is_idle {
                     partition.fall_idle(ledger, &mut agenda);
                 }
