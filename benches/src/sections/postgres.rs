@@ -150,6 +150,7 @@ fn print(clients: usize, all: &[Series<Way, Run>]) {
         targets.at_least(1.0, "Calls/s ÷ async-graphql", &ratio);
     }
     match (clients, ratio(Way::Direct)) {
+        (1, Some(ratio)) => targets.at_least(0.95, "Calls/s ÷ direct", &ratio),
         (16, Some(ratio)) => targets.at_least(2.0, "Calls/s ÷ direct", &ratio),
         (512, Some(ratio)) => targets.at_least(30.0, "Calls/s ÷ direct", &ratio),
         _ => {}
@@ -181,7 +182,6 @@ async fn measure(
     let catalog = Arc::new(Catalog {
         database: database.clone(),
         queries: AtomicU64::new(0),
-        fallbacks: AtomicU64::new(0),
     });
     let loader = Arc::new(DataLoader::new(Source(catalog.clone()), tokio::spawn));
     loader.enable_all_cache(false);
@@ -201,31 +201,31 @@ async fn measure(
             }
         }
     };
-    let before = derived_counts();
+    let (derived_before, fallbacks_before) = (derived_queries(), fallbacks());
     let timings = replay(keys, clients, look_up).await?;
-    let after = derived_counts();
     Ok(Run {
         timings,
-        queries: catalog.queries.load(Relaxed) + after.0 - before.0,
-        fallbacks: catalog.fallbacks.load(Relaxed) + after.1 - before.1,
+        queries: catalog.queries.load(Relaxed) + derived_queries() - derived_before,
+        fallbacks: fallbacks() - fallbacks_before,
     })
 }
 
-/// The queries and fallbacks so far of [`Catalog::derived`], which has no batch function to count in.
-fn derived_counts() -> (u64, u64) {
-    stats::function("derived").map_or((0, 0), |it| {
-        let (batches, fallbacks) = (
-            it.batches + it.restarts + it.resent_batches,
-            it.fallbacks.total(),
-        );
-        (batches + fallbacks + it.unbatched_calls, fallbacks)
+/// The queries so far of [`Catalog::derived`], which has no batch function to count them in.
+fn derived_queries() -> u64 {
+    stats::function("derived").map_or(0, |it| {
+        it.batches + it.restarts + it.resent_batches + it.fallbacks.total() + it.unbatched_calls
     })
+}
+
+/// The fallbacks so far of every function. A lone call runs the body too, but is not one.
+fn fallbacks() -> u64 {
+    let functions = stats::snapshot().functions;
+    functions.iter().map(|it| it.fallbacks.total()).sum()
 }
 
 struct Catalog {
     database: Database,
     queries: AtomicU64,
-    fallbacks: AtomicU64,
 }
 
 impl Catalog {
@@ -241,7 +241,6 @@ impl Catalog {
 
     #[request_collapser(batch = "many")]
     async fn collapsed(&self, id: i64) -> sqlx::Result<Option<Product>> {
-        self.fallbacks.fetch_add(1, Relaxed);
         self.one(id).await
     }
 
@@ -252,7 +251,6 @@ impl Catalog {
 
     #[request_collapser(batch = "many", max_batch_size = 128)]
     async fn collapsed_up_to_128(&self, id: i64) -> sqlx::Result<Option<Product>> {
-        self.fallbacks.fetch_add(1, Relaxed);
         self.one(id).await
     }
 
