@@ -29,7 +29,7 @@ impl Plan<'_> {
 
     /// The statements that fetch `keys`, and where errors about the batch function point.
     fn fetch(&self) -> (Span, TokenStream) {
-        let (at, call, keys) = match self.batch {
+        let (at, call, keys) = match self.batch() {
             Batch::Named(path) => {
                 let keys = code!(path.span()=> (&taken).settle().checked(&keys));
                 (path.span(), self.call_by_name(path), keys)
@@ -68,7 +68,7 @@ impl Plan<'_> {
 
     /// Keeps the user's closures from using the key of whichever caller runs the batch.
     pub(super) fn hidden_keys(&self) -> TokenStream {
-        let has_closure = matches!(self.batch, Batch::Closure(_))
+        let has_closure = matches!(self.batch(), Batch::Closure(_))
             || self.options.row_key.is_some()
             || self.options.group_by.is_some()
             || self.options.match_by.is_some()

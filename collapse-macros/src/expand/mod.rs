@@ -24,6 +24,7 @@ mod answers;
 mod batch;
 mod body;
 mod condition;
+mod flight;
 mod owned;
 mod patterns;
 mod scope;
@@ -57,7 +58,11 @@ pub(crate) fn read(plan: &Plan<'_>) -> TokenStream {
         let shape = (&&&__collapse::ReturnType::<#output>::NEW).shape();
         let shape = __collapse::CollapsedValue::check(shape).0;
     );
-    let (wait, body) = (plan.wait(&plan.join()), plan.original_body());
+    let (site, wait) = match plan.options.single_flight {
+        Some(_) => (quote!(FlightSite), plan.follow()),
+        None => (quote!(Site), plan.wait(&plan.join())),
+    };
+    let body = plan.original_body();
 
     // The inner block ends the imports, and frees the waiter's storage for the body to use.
     // The `return` is for crates that turn on `clippy::implicit_return`.
@@ -65,7 +70,7 @@ pub(crate) fn read(plan: &Plan<'_>) -> TokenStream {
         let marker = ::core::marker::PhantomData;
         let run = {
             use #runtime::__private::{self as __collapse, probes::*};
-            static __COLLAPSE_SITE: __collapse::Site = __collapse::Site::new();
+            static __COLLAPSE_SITE: __collapse::#site = __collapse::Site::new();
             #shape
             #wait
         };

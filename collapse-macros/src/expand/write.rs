@@ -161,7 +161,7 @@ impl Plan<'_> {
     fn write_items(&self) -> TokenStream {
         let (at, options) = (self.batch_span(), self.options);
         let via = TokenStream::new();
-        let call = match self.batch {
+        let call = match self.batch() {
             Batch::Named(path) => {
                 let items = code!(at=> __collapse::ItemsArgument::lend(items, &lent));
                 let call = self.named_call(path, items, &via);
@@ -269,7 +269,7 @@ impl Plan<'_> {
     }
 
     fn batch_span(&self) -> Span {
-        match self.batch {
+        match self.batch() {
             Batch::Named(path) => path.span(),
             Batch::Closure(closure) => closure.span(),
         }

@@ -12,6 +12,7 @@ pub(crate) enum Attribute {
 /// Every option of `#[request_collapser]`, as an example of its use.
 const READ_OPTIONS: &[&str] = &[
     "batch = \"load_many\"",
+    "single_flight",
     "max_wait_ms = 500",
     "window_ms = 5",
     "min_batch_size = 2",
@@ -84,7 +85,7 @@ impl Attribute {
         }
     }
 
-    /// An example of the one option that is required.
+    /// An example of the option that comes first.
     pub(super) fn first_usage(self) -> &'static str {
         self.options()[0]
     }

@@ -18,6 +18,7 @@ pub(crate) struct Written<T> {
 pub(crate) struct Options {
     pub(crate) attribute: Attribute,
     pub(crate) batch: Option<Written<Batch>>,
+    pub(crate) single_flight: Option<Written<()>>,
     /// `max_wait_ms`, `window_ms`, `verify` and the limits. Each is named for its setter on `Settings`.
     pub(crate) numbers: Vec<Written<Expr>>,
     pub(crate) weight: Option<Written<Expr>>,
@@ -78,6 +79,7 @@ impl Options {
     fn parse_value(&mut self, value: Value<'_>) -> Result<()> {
         match value.name.to_string().as_str() {
             "batch" => self.batch = Some(value.assigned(values::batch)?),
+            "single_flight" => self.single_flight = Some(value.flag()?),
             "weight" => self.weight = Some(value.assigned(values::weight)?),
             "key" | "item" => self.key = Some(value.assigned(values::key)?),
             "context" => self.context = Some(value.list()?),

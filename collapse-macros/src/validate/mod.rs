@@ -3,6 +3,7 @@
 //! Mistakes that need types are left to the runtime's traits, which carry their own messages.
 
 mod context;
+mod quota;
 mod spawn;
 mod task_locals;
 mod write;
@@ -24,7 +25,6 @@ const SELF_AS_KEY: &str = "to batch by `self`, have this method call a function 
 pub(crate) struct Plan<'a> {
     pub(crate) options: &'a Options,
     pub(crate) function: &'a Function,
-    pub(crate) batch: &'a Batch,
     pub(crate) receiver: Option<(&'a Receiver, Passing)>,
     /// In the order of the signature.
     pub(crate) arguments: Vec<(&'a Parameter, Role)>,
@@ -45,13 +45,17 @@ impl<'a> Plan<'a> {
         if attribute == Attribute::Read {
             check_returns_a_value(function)?;
         }
-        let Some(batch) = &options.batch else {
+        if options.batch.is_none() && options.single_flight.is_none() {
             let name = &function.item.sig.ident;
             let does = attribute.choose("loads many keys", "writes many items");
+            let or = attribute.choose("; if there is none, write `single_flight`", "");
             let message =
-                format!("name the function that {does} at once: `batch = \"{name}_many\"`");
+                format!("name the function that {does} at once: `batch = \"{name}_many\"`{or}");
             return Err(Error::new(Span::call_site(), message));
-        };
+        }
+        if attribute == Attribute::Read {
+            quota::check_options(options)?;
+        }
         check_numbers(&options.numbers)?;
         check_one_way_to_match_rows(options)?;
         check_match_by(options)?;
@@ -93,7 +97,6 @@ impl<'a> Plan<'a> {
         let plan = Self {
             options,
             function,
-            batch: &batch.value,
             receiver,
             arguments,
             keys,
@@ -105,6 +108,11 @@ impl<'a> Plan<'a> {
         plan.check_context_types()?;
         plan.check_task_locals()?;
         Ok(plan)
+    }
+
+    /// Not for use under `single_flight`.
+    pub(crate) fn batch(&self) -> &'a Batch {
+        &self.options.batch.as_ref().expect("it was checked").value
     }
 
     /// Whether the batch runs in a task of its own, and not in a caller's.

@@ -10,7 +10,7 @@ use crate::parse::{Batch, Parameter, idents};
 impl<'a> Plan<'a> {
     /// The user's code that runs with a batch. `None` if the batch function gets every argument.
     fn batch_code(&self) -> Option<TokenStream> {
-        let Batch::Closure(batch) = self.batch else {
+        let Batch::Closure(batch) = self.batch() else {
             return None;
         };
         let options = self.options;

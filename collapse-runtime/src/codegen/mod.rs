@@ -26,6 +26,7 @@ mod decoy;
 mod depth;
 mod doubts;
 mod fetch;
+mod flight;
 mod identity;
 mod key_errors;
 mod keys;
@@ -54,6 +55,7 @@ pub use self::context_type::ContextType;
 pub use self::decoy::{Decoy, Unmet};
 pub use self::depth::marked;
 pub use self::fetch::SendableFetch;
+pub use self::flight::CopiedOnError;
 pub use self::identity::{Instance, LastingAddress, MaybeCloned};
 pub use self::key_errors::{NoKeyFails, SomeKeysFail};
 pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};
@@ -67,7 +69,7 @@ pub use self::shape::{
     CollapsedValue, ResultOnMissing, ResultOnMissingRow, ResultOnTimeout, ResultOnWriteError,
     ReturnType, ReturnsResult, never,
 };
-pub use self::site::Site;
+pub use self::site::{FlightSite, Site};
 pub use self::step::Step;
 pub use self::task_locals::{CarriedValue, SameValue};
 pub use self::verify::VerifiedValue;
@@ -82,6 +84,7 @@ pub use crate::observe::ScopePart;
 pub mod probes {
     pub use super::answers::WithoutClone as _;
     pub use super::arguments::Peel as _;
+    pub use super::flight::{JoinFlight as _, UncopiedErrors as _};
     pub use super::identity::{ByAddress as _, MaybeCloned as _, NotCloned as _};
     pub use super::keys::{Declared as _, SliceOfKeys as _};
     pub use super::output::{Bare as _, ByDebug as _, ByDisplay as _, ByTypeName as _};

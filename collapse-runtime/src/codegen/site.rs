@@ -9,6 +9,8 @@ use crate::{read, registry};
 /// A `static` is shared by all instantiations of a generic function, so this is a list of them.
 pub struct Site<P: 'static = read::Partition>(OnceLock<Box<Instantiation<P>>>);
 
+pub type FlightSite = Site<read::flight::Partition>;
+
 struct Instantiation<P: 'static> {
     marker: TypeId,
     function: &'static Function<P>,

@@ -8,6 +8,7 @@ mod batch;
 mod buffer;
 mod call;
 mod fallback;
+pub(crate) mod flight;
 mod keys;
 mod ledger;
 mod listed_keys;

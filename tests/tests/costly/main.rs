@@ -2,5 +2,6 @@
 
 mod api;
 mod on_timeout;
+mod single_flight;
 mod spawn;
 mod weight;
