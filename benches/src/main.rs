@@ -13,7 +13,9 @@ use clap::{Parser, Subcommand};
 use collapse_benches::options::Options;
 
 use crate::catalog::model;
-use crate::sections::{compile, cpu, faults, flusher, lone, memory, open_loop, postgres, writes};
+use crate::sections::{
+    compile, cpu, faults, flusher, lone, memory, open_loop, postgres, single_flight, writes,
+};
 
 /// Measures the attribute beside its peers. With no section named, runs all but `faults` and
 /// `writes`.
@@ -48,6 +50,8 @@ enum Section {
     Compile,
     /// CPU time per item of the Flusher.
     Flusher(flusher::Load),
+    /// CPU time per call under `single_flight`.
+    SingleFlight,
     /// The write attribute: CPU time, and throughput on a PostgreSQL cluster that it starts itself.
     Writes,
 }
@@ -69,6 +73,7 @@ fn main() -> Result<()> {
         Section::OpenLoop(defaults()),
         Section::Compile,
         Section::Flusher(defaults()),
+        Section::SingleFlight,
     ];
     sections.iter().try_for_each(|section| cli.run(section))
 }
@@ -104,6 +109,7 @@ impl Cli {
             Section::Postgres => postgres::run(&self.postgres, &self.options)?,
             Section::Compile => compile::run(&self.options)?,
             Section::Flusher(load) => flusher::run(*load, &self.options)?,
+            Section::SingleFlight => single_flight::run(&self.options)?,
             Section::Writes => writes::run(&self.options)?,
         }
         Ok(())

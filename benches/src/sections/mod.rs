@@ -8,4 +8,5 @@ pub mod lone;
 pub mod memory;
 pub mod open_loop;
 pub mod postgres;
+pub mod single_flight;
 pub mod writes;
