@@ -51,6 +51,7 @@ impl Plan<'_> {
             }
             None => code!(at=> __collapse::Fetched::failed(#description)),
         };
+        let failure = self.classified(failure);
         let (hidden_keys, answers) = (self.hidden_keys(), self.answers(at));
         let statements = code!(at=>
             // Moves the keys into the future, which unless it is spawned borrows everything else.
@@ -72,7 +73,8 @@ impl Plan<'_> {
             || self.options.row_key.is_some()
             || self.options.group_by.is_some()
             || self.options.match_by.is_some()
-            || self.options.split_if.is_some();
+            || self.options.split_if.is_some()
+            || self.options.retry_after.is_some();
         let stand_in = self
             .options
             .attribute

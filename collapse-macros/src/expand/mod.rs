@@ -115,6 +115,7 @@ impl Plan<'_> {
         let share_in_flight = options.share_in_flight.is_some();
         let request_cache = options.request_cache.is_some();
         let on_timeout = options.on_timeout.is_some();
+        let retry_after = options.retry_after.is_some();
         let always_batches = share_in_flight
             || on_timeout
             || options.spawn.is_some()
@@ -128,6 +129,7 @@ impl Plan<'_> {
             share_in_flight: #share_in_flight,
             request_cache: #request_cache,
             on_timeout: #on_timeout,
+            retry_after: #retry_after,
             always_batches: #always_batches,
         }.checked())
     }

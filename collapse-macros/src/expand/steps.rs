@@ -1,10 +1,10 @@
 //! Awaiting the batch, and what the call does with each outcome.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 
 use super::{apply, code, runtime_item};
-use crate::parse::{OnMissing, Written};
+use crate::parse::{Callback, OnMissing, Written};
 use crate::validate::Plan;
 
 impl Plan<'_> {
@@ -12,9 +12,16 @@ impl Plan<'_> {
     pub(super) fn wait(&self, join: &TokenStream) -> TokenStream {
         let (on_error, on_missing) = (self.on_error(), self.on_missing());
         let on_timeout = self.on_timeout();
+        let (before, step) = match self.options.retry_after {
+            None => (
+                code!(Span::call_site()=> let wait = { #join };),
+                code!(Span::call_site()=> wait.await),
+            ),
+            Some(_) => (self.retrying(join), code!(Span::call_site()=> step)),
+        };
         let wait = code!(Span::call_site()=>
-            let wait = { #join };
-            match wait.await {
+            #before
+            match #step {
                 __collapse::Step::Answer(answer) => return answer,
                 __collapse::Step::RunBody(run) => run,
                 #on_error
@@ -23,6 +30,39 @@ impl Plan<'_> {
             }
         );
         self.unless_named(self.if_collapsed(wait, code!(Span::call_site()=> shape.run_directly())))
+    }
+
+    /// `let step = ..;`, from the first of the call's batches that is not refused.
+    fn retrying(&self, join: &TokenStream) -> TokenStream {
+        code!(Span::call_site()=>
+            let mut tries = <__collapse::Tries as ::core::default::Default>::default();
+            let step = loop {
+                let wait = { #join };
+                if let ::core::option::Option::Some(step) = tries.wait(wait).await {
+                    break step;
+                }
+            };
+        )
+    }
+
+    /// The `failure` that is made of a batch's `error`, with what `retry_after` and `split_if` say of it.
+    pub(super) fn classified(&self, failure: TokenStream) -> TokenStream {
+        let (retry_after, split_if) = (&self.options.retry_after, &self.options.split_if);
+        if retry_after.is_none() && split_if.is_none() {
+            return failure;
+        }
+        let ask = |Written { name, value }: &Written<Callback>| {
+            apply(value, &code!(name.span()=> &error))
+        };
+        let pause = retry_after
+            .as_ref()
+            .map_or(quote!(::core::option::Option::None), ask);
+        let is_one_keys_fault = split_if.as_ref().map_or(quote!(false), ask);
+        code!(Span::call_site()=> {
+            let pause: ::core::option::Option<::core::time::Duration> = #pause;
+            let is_one_keys_fault: ::core::primitive::bool = #is_one_keys_fault;
+            #failure.classified(pause, is_one_keys_fault)
+        })
     }
 
     /// Keeps a call that only names its entry in the request cache from going on to `run`.

@@ -21,6 +21,7 @@ const READ_OPTIONS: &[&str] = &[
     "max_batch_weight = 8192",
     "max_concurrent_batches = 4",
     "max_concurrent_fallbacks = 64",
+    "max_requests_per_second = 10",
     "key = id",
     "context(pool)",
     "scope = global",
@@ -33,6 +34,8 @@ const READ_OPTIONS: &[&str] = &[
     "match_by = |mail| mail.to_lowercase()",
     "on_missing = fallback",
     "on_error = |error| MyError::new(error)",
+    "split_if = |error| error.is_bad_request()",
+    "retry_after = |error| error.retry_after()",
     "on_timeout = || MyError::Busy",
     "spawn",
     "share_in_flight",
@@ -128,9 +131,12 @@ impl Attribute {
 fn in_place_of(option: &str) -> &'static str {
     match option {
         "item" => "write `key = ..`, or use that attribute if this function writes",
-        "split_if" => {
-            "remove it, since any error sends a read's callers to the body, or use that attribute \
-             if this function writes"
+        "single_flight" => "remove it, since every item is written, and name a `batch`",
+        "max_requests_per_second" => {
+            "write `window_ms` and `max_concurrent_batches = 1` to space batches out"
+        }
+        "retry_after" => {
+            "remove it, since a write is sent at most once, and retry in the batch function"
         }
         "key" => "write `item = ..`",
         "spawn" => "remove it, since a write's batch always runs in a task of its own",

@@ -13,6 +13,20 @@ pub(super) fn check_options(options: &Options) -> Result<()> {
             }
         }
     }
+    if let (Some(split_if), None) = (&options.split_if, &options.on_error) {
+        let message = "`split_if` says which errors `on_error` keeps to one key's callers; add \
+            `on_error = |error| ..`, or remove `split_if`, and any error leads to halves and bodies";
+        return Err(Error::new_spanned(&split_if.name, message));
+    }
+    let find = |wanted: &str| options.names.iter().find(|name| *name == wanted);
+    let quota = find("max_requests_per_second").or(find("retry_after"));
+    if let (Some(min_batch_size), Some(quota)) = (find("min_batch_size"), quota) {
+        let message = format!(
+            "`min_batch_size` means nothing beside `{quota}`, under which a small batch is sent \
+             too, since its bodies would be more requests; remove `min_batch_size`"
+        );
+        return Err(Error::new_spanned(min_batch_size, message));
+    }
     Ok(())
 }
 

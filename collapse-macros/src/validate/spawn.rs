@@ -19,6 +19,7 @@ impl<'a> Plan<'a> {
             &options.group_by,
             &options.match_by,
             &options.split_if,
+            &options.retry_after,
         ];
         let callbacks = callbacks.into_iter().flatten().map(|option| &option.value);
         Some(quote!(#batch #(#callbacks)*))

@@ -35,6 +35,7 @@ mod matching;
 mod naming;
 mod output;
 mod owned;
+mod retry;
 mod rows;
 mod shape;
 mod site;
@@ -62,6 +63,7 @@ pub use self::keys::{KeysArgument, KeysInOrder, Passed, Taken};
 pub use self::matching::{MatchedForm, Matches};
 pub use self::output::{BatchOutput, Failure, Fetched, SharedError};
 pub use self::owned::{Owned, OwnedArgument, OwnedReceiver, ThreadSafe};
+pub use self::retry::Tries;
 pub use self::rows::{
     GroupOfRows, KeyOfRow, MapOfAnswers, Nullable, PositionalAnswers, RowOfAnswer,
 };

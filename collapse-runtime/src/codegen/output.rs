@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::decoy::{Decoy, Unmet};
 use crate::erased::{Erased, ONE_TYPE};
@@ -70,6 +71,17 @@ pub struct Fetched<E, P>(pub(super) Report, PhantomData<fn() -> (E, P)>);
 impl<E, P> Fetched<E, P> {
     pub(super) fn new(report: Report) -> Self {
         Self(report, PhantomData)
+    }
+
+    /// Tells what `retry_after` and `split_if` have said of the error. A pause comes first.
+    pub fn classified(mut self, pause: Option<Duration>, is_one_keys_fault: bool) -> Self {
+        self.0.outcome = match (self.0.outcome, pause) {
+            (Outcome::Rejected(error), Some(pause)) => Outcome::Refused(pause, Some(error)),
+            (_, Some(pause)) => Outcome::Refused(pause, None),
+            (Outcome::Rejected(error), None) if is_one_keys_fault => Outcome::BadKey(error),
+            (outcome, None) => outcome,
+        };
+        self
     }
 
     fn with_problem(outcome: Outcome, description: String) -> Self {

@@ -40,6 +40,10 @@ impl<V> Sampler<V> {
         one_in != 0 && is_picked(self.function.verifiable_calls.fetch_add(1, Relaxed), one_in)
     }
 
+    pub(super) fn needs_a_turn(&self) -> bool {
+        self.function.settings.max_requests_per_second().is_some()
+    }
+
     /// `found` is `None` for an error, as from `Carries::as_found`.
     pub(super) fn check_against(&self, found: Option<Option<&V>>) -> Box<Check> {
         Box::new(Check {

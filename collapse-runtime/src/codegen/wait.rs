@@ -10,6 +10,7 @@ use super::fetch::{Fetches, InCaller, InTask, SendableFetch};
 use super::key_errors::PerKey;
 use super::keys::Keys;
 use super::output::Rejection;
+use super::retry::WaitsForBatch;
 use super::shape::{Carries, Shape};
 use super::step::{Step, poll_call, poll_step};
 use super::verify::Sampler;
@@ -141,7 +142,8 @@ where
         let Self { wait, sampler } = self.get_mut();
         let Wait { call, fetch, .. } = wait;
         let step = ready!(poll_step::<R, V, F::Rejection, F::PerKey>(call, fetch, cx));
-        if !(call.was_decided_by_batch() && sampler.is_due()) {
+        let is_picked = call.was_decided_by_batch() && sampler.is_due();
+        if !is_picked || (sampler.needs_a_turn() && !call.takes_spare_turn()) {
             step.remember(call);
             return Poll::Ready(step);
         }
@@ -152,5 +154,17 @@ where
             Step::Error(_) | Step::TimedOut | Step::RunBody(_) => None,
         };
         Poll::Ready(Step::RunBody(Body::new(call.run_body_too(), check)))
+    }
+}
+
+impl<R, V, F, Fut> WaitsForBatch for Wait<R, V, F, Fut> {
+    fn call(&mut self) -> &mut read::Call {
+        &mut self.call
+    }
+}
+
+impl<R, V, F, Fut> WaitsForBatch for Verifying<R, V, F, Fut> {
+    fn call(&mut self) -> &mut read::Call {
+        &mut self.wait.call
     }
 }

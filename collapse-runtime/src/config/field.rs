@@ -24,6 +24,7 @@ named!(
     max_batch_weight,
     max_concurrent_batches,
     max_concurrent_fallbacks,
+    max_requests_per_second,
     verify
 );
 named!(queue_capacity, retries, backoff_ms, max_backoff_ms);

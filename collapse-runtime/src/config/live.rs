@@ -39,6 +39,7 @@ pub(crate) struct LiveSettings {
     max_batch_weight: AtomicUsize,
     max_concurrent_batches: AtomicUsize,
     max_concurrent_fallbacks: AtomicUsize,
+    max_requests_per_second: AtomicUsize,
     verify: AtomicUsize,
 }
 
@@ -67,6 +68,8 @@ impl LiveSettings {
         self.max_batch_weight.store(weight, Relaxed);
         self.max_concurrent_batches.store(batches, Relaxed);
         self.max_concurrent_fallbacks.store(fallbacks, Relaxed);
+        let rate = settings.max_requests_per_second.unwrap_or(UNWRITTEN);
+        self.max_requests_per_second.store(rate, Relaxed);
         self.verify.store(settings.verify.unwrap_or(0), Relaxed);
     }
 
@@ -78,6 +81,12 @@ impl LiveSettings {
     /// new value must reach the callers that already queue.
     pub(crate) fn max_concurrent_fallbacks(&self) -> Option<usize> {
         written(&self.max_concurrent_fallbacks)
+    }
+
+    /// A new value reaches the batches and bodies that already queue.
+    #[inline]
+    pub(crate) fn max_requests_per_second(&self) -> Option<usize> {
+        written(&self.max_requests_per_second)
     }
 
     /// One call in how many is verified, or 0 for none.

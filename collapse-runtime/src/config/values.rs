@@ -51,6 +51,12 @@ pub struct Settings {
         serde(deserialize_with = "field::max_concurrent_fallbacks")
     )]
     pub max_concurrent_fallbacks: Option<usize>,
+    /// The most batches and bodies that a read sends in a second. Writes ignore it.
+    #[cfg_attr(
+        feature = "serde",
+        serde(deserialize_with = "field::max_requests_per_second")
+    )]
+    pub max_requests_per_second: Option<usize>,
     /// One call in this many also runs the body, and 0 is none. It has effect only on a function
     /// whose attribute has `verify`.
     #[cfg_attr(feature = "serde", serde(deserialize_with = "field::verify"))]
@@ -105,6 +111,7 @@ fields!(Settings {
     max_batch_weight: usize,
     max_concurrent_batches: usize,
     max_concurrent_fallbacks: usize,
+    max_requests_per_second: usize,
     verify: usize,
 });
 
@@ -130,6 +137,8 @@ impl Settings {
             "`max_concurrent_batches` must be at least 1"
         } else if matches!(self.max_concurrent_fallbacks, Some(0)) {
             "`max_concurrent_fallbacks` must be at least 1"
+        } else if matches!(self.max_requests_per_second, Some(0)) {
+            "`max_requests_per_second` must be at least 1"
         } else if matches!(self.window_ms, Some(window_ms) if window_ms >= max_wait_ms) {
             "`window_ms` must be less than `max_wait_ms` (500 unless set), or every batch would time out"
         } else {

@@ -8,6 +8,7 @@ mod credit;
 mod level;
 mod limit;
 mod period;
+mod quota;
 #[cfg(test)]
 mod tests;
 mod times;
@@ -17,6 +18,7 @@ pub(crate) use self::controller::{Controller, ScopeId};
 pub(crate) use self::credit::Admission;
 pub(crate) use self::level::{Body, Conditions, Ending, Lesson, Role};
 pub(crate) use self::period::period;
+pub(crate) use self::quota::{MOST_TRIES, Pauses, spacing};
 pub(crate) use self::tuning::{FIRST_LIMIT, LONE_BATCHES};
 
 // TUNING

@@ -16,6 +16,7 @@ pub(crate) fn check<P: Partition>(
         share_in_flight: false,
         request_cache: false,
         on_timeout: false,
+        retry_after: false,
         always_batches: false,
     }));
     let mut builder = loom::model::Builder::new();

@@ -14,6 +14,7 @@ pub struct Options {
     pub share_in_flight: bool,
     pub request_cache: bool,
     pub on_timeout: bool,
+    pub retry_after: bool,
     /// An option says what a batch does that the body would not, so even a lone call is sent as one.
     pub always_batches: bool,
 }

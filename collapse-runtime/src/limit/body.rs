@@ -61,6 +61,16 @@ impl BodyPlace {
 
     /// Takes a slot if `room` of them are free. If not, and one would do, has `waker` woken when one is.
     pub(crate) fn enter(&mut self, room: usize, waker: &Waker) -> Option<BodySlot> {
+        self.enter_if(room, waker, || true)
+    }
+
+    /// The same, but it gives the slot back unless it then `has_turn`.
+    pub(crate) fn enter_if(
+        &mut self,
+        room: usize,
+        waker: &Waker,
+        has_turn: impl FnOnce() -> bool,
+    ) -> Option<BodySlot> {
         let at = &self.presence.0;
         let settings = at.monitor.owner.settings;
         let (which, (limit, lease)) = match settings.max_concurrent_fallbacks() {
@@ -74,6 +84,9 @@ impl BodyPlace {
         let new = || (which, at.monitor.gate(which, &at.runtime).place());
         let (_, place) = self.place.insert(kept.unwrap_or_else(new));
         let slot = place.try_enter(limit, room, lease, (room == 1).then_some(waker))?;
+        if !has_turn() {
+            return None;
+        }
 
         let is_adaptive = which != GateFor::AllBodies;
         let is_near_limit = is_adaptive && 2 * slot.in_use >= limit;

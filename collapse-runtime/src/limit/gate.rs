@@ -46,7 +46,7 @@ impl Place {
         });
         entered.map(|(holder, in_use)| Slot {
             gate: Arc::clone(&self.gate),
-            holder,
+            holder: Some(holder),
             in_use,
         })
     }
@@ -75,12 +75,19 @@ impl Drop for Place {
 /// The right to run one batch or body. Dropping it gives it back.
 pub(crate) struct Slot {
     gate: Arc<Gate>,
-    holder: Holder,
+    /// `None` if it is not to be given back.
+    holder: Option<Holder>,
     /// How many slots were in use just after this one was taken.
     pub(super) in_use: usize,
 }
 
 impl Slot {
+    /// Keeps it in use until its lease is over.
+    pub(super) fn leave_to_lapse(mut self) {
+        self.holder = None;
+        self.gate.update(|state, _| state.line.is_for_turns = true);
+    }
+
     pub(super) fn set_limit(&self, limit: usize) {
         self.gate.update(|state, _| state.line.limit = limit);
     }
@@ -88,8 +95,9 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.gate
-            .update(|state, _| state.line.release(&self.holder));
+        if let Some(holder) = &self.holder {
+            self.gate.update(|state, _| state.line.release(holder));
+        }
     }
 }
 
@@ -167,7 +175,7 @@ impl Gate {
     }
 }
 
-/// The gate is the waker of its own timer, which runs only while somebody queues.
+/// The gate is the waker of its own timer, which runs only while somebody queues, or a turn lasts.
 impl Wake for Gate {
     fn wake(self: Arc<Self>) {
         self.ring(None);

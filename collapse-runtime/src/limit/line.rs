@@ -23,6 +23,8 @@ pub(super) struct Line {
     /// in the line may well be stuck in the same way.
     pub(super) may_reverse: bool,
     reversed_until: Option<Instant>,
+    /// Its slots are left to lapse, with no holder to keep the gate alive. So the gate's timer must.
+    pub(super) is_for_turns: bool,
     /// How long a slot may be held. A new value counts for the slots in use too.
     pub(super) lease: Duration,
     numbers_given: u64,
@@ -123,7 +125,7 @@ impl Line {
             .into_iter()
             .chain(self.offers_lapse)
             .min();
-        first.filter(|_| !self.queue.is_empty())
+        first.filter(|_| self.is_for_turns || !self.queue.is_empty())
     }
 
     fn first_holder_lapses(&self) -> Option<Instant> {

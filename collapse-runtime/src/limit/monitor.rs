@@ -12,7 +12,7 @@ use foldhash::fast::FixedState;
 
 use super::gate::{Gate, Place};
 use crate::config::LiveSettings;
-use crate::control::{Admission, Conditions, Controller, LONE_BATCHES, Lesson, ScopeId};
+use crate::control::{Admission, Conditions, Controller, LONE_BATCHES, Lesson, Pauses, ScopeId};
 use crate::observe::Telemetry;
 use crate::rt::{Mutex, Runtime};
 
@@ -31,6 +31,10 @@ pub(super) enum GateFor {
     AllBodies,
     /// Under the controller's limit.
     BodiesOf(ScopeId),
+    /// Under `max_requests_per_second`.
+    Turns,
+    /// For the one body that waits for its turn among the batches.
+    Front,
 }
 
 /// It does not hold its runtime, which it may outlive.
@@ -41,6 +45,7 @@ pub(crate) struct Monitor {
     /// The controller has nothing to say, so that a healthy batch need not take its lock to ask.
     is_calm: AtomicBool,
     lone_batches: AtomicUsize,
+    pauses: Mutex<Pauses>,
     /// A gate lives for as long as anybody waits at it or holds one of its slots.
     gates: Mutex<HashMap<GateFor, Weak<Gate>, FixedState>>,
 }
@@ -52,6 +57,7 @@ impl Monitor {
             controller: Mutex::new(Controller::new()),
             is_calm: AtomicBool::new(true),
             lone_batches: AtomicUsize::new(0),
+            pauses: Mutex::default(),
             gates: Mutex::default(),
         }
     }
@@ -95,7 +101,16 @@ impl Monitor {
         self.lone_batches.load(Relaxed) >= LONE_BATCHES
     }
 
-    /// A turn under `max_concurrent_batches`.
+    /// The service has asked the scope to send nothing for this long.
+    pub(crate) fn pause(&self, scope: ScopeId, pause: Duration, now: Instant) {
+        self.pauses.lock().begin(scope, pause, now);
+    }
+
+    pub(super) fn end_of_pause(&self, scope: ScopeId, now: Instant) -> Option<Instant> {
+        self.pauses.lock().end(scope, now)
+    }
+
+    /// A place under `max_concurrent_batches`.
     pub(crate) fn batch_place(&self, runtime: &Runtime) -> Place {
         self.gate(GateFor::Batches, runtime).place()
     }
@@ -160,7 +175,7 @@ impl Monitor {
         }
     }
 
-    /// Has every caller that queues for the body ask again, under the settings now in force.
+    /// Has every caller that queues for the body or for a turn ask again, under the settings now in force.
     pub(super) fn wake_queues(&self) {
         let mut gates = self.gates.lock().clone();
         gates.remove(&GateFor::Batches);

@@ -161,6 +161,13 @@ fn finish(batch: &Batch, attempt: AttemptId, runner: Option<CallerId>, report: R
     let problem = report
         .problem
         .map(|problem| (problem, batch.span.get(telemetry.name())));
+    // Before any caller can join again.
+    if let Outcome::Refused(pause, _) = report.outcome {
+        let partition = &batch.partition;
+        partition
+            .monitor
+            .pause(partition.key.fingerprint, pause, rt::now());
+    }
     let was_awaited = batch.finish(attempt, runner, report.outcome, report.unanswered_keys);
     if let Some((problem, span)) = problem.filter(|_| was_awaited) {
         telemetry.log_failed_batch(span.as_deref(), &problem, rt::now());

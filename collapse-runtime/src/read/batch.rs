@@ -1,13 +1,13 @@
 //! The shared future: what the callers of one batch hold, and read without a lock.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::keys::KeySet;
 use super::machine::{BatchId, Demand, Moves};
 use super::shared_run::SharedRuns;
 use crate::erased::Erased;
-use crate::limit::Place;
+use crate::limit::{Pace, Place};
 use crate::observe::{BatchSpan, Cause};
 use crate::rt::Runtime;
 
@@ -24,8 +24,9 @@ pub(super) struct Batch<P> {
     pub(super) sealed: OnceLock<Arc<Sealed>>,
     /// Set once, under the partition's lock.
     pub(super) end: OnceLock<End<P>>,
-    /// Its turn under `max_concurrent_batches`.
+    /// Its place under `max_concurrent_batches`.
     pub(super) place: OnceLock<Place>,
+    pub(super) pace: OnceLock<Box<Pace>>,
     pub(super) span: BatchSpan,
 }
 
@@ -40,6 +41,8 @@ pub(super) enum End<P> {
     Answered(Box<Erased>, Demand),
     /// The batch's error, for `on_error`.
     Rejected(Arc<Erased>),
+    /// Under `retry_after`: how often it was tried, and its error if there is an `on_error`.
+    Refused(u8, Option<Arc<Erased>>),
     /// Its callers go on in these halves.
     Split([Arc<Batch<P>>; 2], Moves),
     /// Every caller has left, or the runtime has shut down.
@@ -52,6 +55,10 @@ pub(crate) enum Outcome {
     Answered(Box<Erased>),
     /// The batch's error, for `on_error`.
     Rejected(Arc<Erased>),
+    /// The same, but `split_if` takes it for one key's fault.
+    BadKey(Arc<Erased>),
+    /// The pause that `retry_after` gives, and the error if there is an `on_error`.
+    Refused(Duration, Option<Arc<Erased>>),
     Failed(Cause),
 }
 
@@ -70,6 +77,7 @@ impl<P> Batch<P> {
             sealed: OnceLock::new(),
             end: OnceLock::new(),
             place: OnceLock::new(),
+            pace: OnceLock::new(),
             span: BatchSpan::default(),
         })
     }

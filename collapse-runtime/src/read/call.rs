@@ -13,10 +13,12 @@ use super::machine::{Arrival, KeyIndex, Release, Step};
 use super::partition::{self, Function};
 use super::route::Route;
 use super::seat::{self, Buffered, Entrance, Seat};
+use super::tries::{AfterRefusal, Tries};
 use crate::erased::{Compared, Erased, Part};
 use crate::function::Shortcut;
 use crate::gather;
-use crate::observe::Cause;
+use crate::limit::BodyPace;
+use crate::observe::{Cause, Counter};
 use crate::request::CacheMiss;
 use crate::rt::reentry::{FunctionId, Inside};
 use crate::rt::{self, Lookout, Runtime, RuntimeId};
@@ -50,6 +52,7 @@ enum Stage {
     /// It has no batch any more, and waits for a slot or for another caller's run of the body.
     FallingBack(Box<Fallback>),
     Shared(Arc<Erased>),
+    Rejected(Arc<Erased>),
     TimedOut,
     RunBody(BodyRun),
 }
@@ -170,6 +173,7 @@ impl Call {
             },
             Stage::FallingBack(_) => unreachable!("a caller that is falling back is not ready"),
             Stage::Shared(value) => Turn::Shared(Arc::clone(value)),
+            Stage::Rejected(error) => Turn::Rejected(Arc::clone(error)),
             Stage::TimedOut => Turn::TimedOut,
             Stage::RunBody(run) => Turn::RunBody(mem::take(run).caching(self.cache_miss.take())),
         })
@@ -245,6 +249,11 @@ impl Call {
                         Some(End::Unanswered) => {
                             leave_for_body(seat, fallback, Cause::Timeout, false)
                         }
+                        // Left to `after_refusal`.
+                        Some(End::Refused(..)) => {
+                            fetch.stop();
+                            return false;
+                        }
                         _ => return true,
                     },
                 },
@@ -254,12 +263,53 @@ impl Call {
                     Progress::RunBody(run) => Stage::RunBody(run),
                     Progress::TimedOut => Stage::TimedOut,
                 },
-                Stage::Shared(_) | Stage::TimedOut | Stage::RunBody(_) => return true,
+                Stage::Shared(_) | Stage::Rejected(_) | Stage::TimedOut | Stage::RunBody(_) => {
+                    return true;
+                }
             };
             // Before the seat goes, so that a successor finds the batch's connection free.
             fetch.stop();
             self.stage = next;
         }
+    }
+
+    /// Under `retry_after`, this must follow each poll that is pending.
+    pub(crate) fn after_refusal(&mut self, tries: &mut Tries, waker: &Waker) -> AfterRefusal {
+        let refusal = match &mut self.stage {
+            Stage::InBatch(seat, fallback) => match seat.batch.end.get() {
+                Some(End::Refused(made, error)) => Some((*made, error.clone(), seat, fallback)),
+                _ => None,
+            },
+            _ => None,
+        };
+        let Some((made, error, seat, fallback)) = refusal else {
+            return match tries.has_timed_out(waker) {
+                true => AfterRefusal::TimedOut,
+                false => AfterRefusal::NotRefused,
+            };
+        };
+        let function = seat.batch.partition.function;
+        if tries.count(
+            made,
+            function.options.on_timeout.then_some(seat.batch.deadline),
+        ) {
+            return AfterRefusal::JoinAgain;
+        }
+        // A batch that is tried only once leaves its calls to be counted with their next.
+        function
+            .telemetry
+            .count(Counter::Calls, u64::from(made == 1));
+        self.stage = match error {
+            Some(error) => Stage::Rejected(error),
+            None => leave_for_body(seat, fallback, Cause::Error, true),
+        };
+        AfterRefusal::GaveUp
+    }
+
+    /// For `verify` under a rate: takes a turn, if there is one that nobody waits for.
+    pub(crate) fn takes_spare_turn(&mut self) -> bool {
+        self.take_seat();
+        matches!(&self.stage, Stage::InBatch(seat, _) if seat.batch.new_pace().take_turn(true, Waker::noop()))
     }
 
     /// The batch was answered, but has nothing for this caller.
@@ -328,13 +378,14 @@ fn take_part(
     cx: &mut Context<'_>,
     fetch: &mut dyn Fetch,
 ) -> Next {
-    let (mut known_step, mut slot) = (None, None);
+    let (mut known_step, mut permit) = (None, None);
     loop {
         if known_step.is_none() && seat.has_ended() {
             return Next::Collect;
         }
         let Seat { batch, caller, .. } = &*seat;
-        let step = known_step.unwrap_or_else(|| batch.poll(*caller, cx.waker(), &mut slot.take()));
+        let step =
+            known_step.unwrap_or_else(|| batch.poll(*caller, cx.waker(), &mut permit.take()));
         if matches!(step, Step::Wait | Step::NeedSlot { .. } | Step::Start(..)) {
             fetch.stop();
         }
@@ -344,9 +395,13 @@ fn take_part(
                 rt::yield_to_scheduler(cx);
                 return Next::Sleep;
             }
-            Step::NeedSlot { limit, gives_way } => {
-                slot = batch.take_slot(limit, gives_way);
-                if slot.is_none() {
+            Step::NeedSlot {
+                limit,
+                is_paced,
+                gives_way,
+            } => {
+                permit = batch.take_permit(limit, is_paced, gives_way);
+                if permit.is_none() {
                     return Next::Sleep;
                 }
                 None
@@ -443,7 +498,7 @@ fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
     };
     Box::new(Fallback::new(
         FunctionId::of(function),
-        Some(batch.body_place()),
+        Some((batch.body_place(), BodyPace::new(batch.new_pace()))),
         sealed.and_then(|sealed| sealed.runs.of(seat.key, has_company)),
         max_wait,
         function.options.on_timeout.then_some(deadline),

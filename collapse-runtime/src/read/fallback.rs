@@ -8,15 +8,15 @@ use super::seat::Seat;
 use super::shared_run::{RunState, SharedRun};
 use crate::erased::Erased;
 use crate::function::Shortcut;
-use crate::limit::{BodyPlace, BodySlot};
+use crate::limit::{BodyPace, BodyPlace, BodySlot};
 use crate::request::{CacheMiss, CacheReads};
 use crate::rt::reentry::{FunctionId, Inside, Marked};
 use crate::rt::{self, Timer};
 
 pub(super) struct Fallback {
     function: FunctionId,
-    /// `None` if it needs no slot.
-    place: Option<BodyPlace>,
+    /// `None` if it needs no slot and no turn.
+    place: Option<(BodyPlace, BodyPace)>,
     run: Option<Arc<SharedRun>>,
     /// How long others wait for this caller's run.
     max_wait: Duration,
@@ -33,7 +33,7 @@ enum Patience {
 }
 
 pub(super) enum Progress {
-    /// There is no slot.
+    /// There is no slot, or no turn.
     Refused,
     /// Another caller is running the body for this key.
     Following,
@@ -46,7 +46,7 @@ pub(super) enum Progress {
 impl Fallback {
     pub(super) fn new(
         function: FunctionId,
-        place: Option<BodyPlace>,
+        place: Option<(BodyPlace, BodyPace)>,
         run: Option<Arc<SharedRun>>,
         max_wait: Duration,
         deadline: Option<Instant>,
@@ -88,18 +88,17 @@ impl Fallback {
                 // A runner that others depend on cannot leave its batch to follow.
                 Some(RunState::Running { .. }) if room > 1 => return Progress::Refused,
                 Some(RunState::Running { patience_ends }) if self.waits(patience_ends, waker) => {
-                    self.place.iter().for_each(BodyPlace::withdraw);
+                    if let Some((place, pace)) = &mut self.place {
+                        place.withdraw();
+                        pace.withdraw();
+                    }
                     return Progress::Following;
                 }
                 _ => {}
             }
-            // A call made by a body uses that body's slot, or it would queue behind its own parent.
-            let is_nested = Inside::Body(self.function).holds();
-            let place = self.place.as_mut().filter(|_| !is_nested);
-            let slot = place.map(|place| place.enter(room, waker));
-            if let Some(None) = slot {
+            let Some(slot) = self.take_slot_and_turn(room, waker) else {
                 return Progress::Refused;
-            }
+            };
             let lead = match (state, &self.run) {
                 (Some(RunState::Unclaimed), Some(run)) => {
                     if !run.claim(rt::now() + self.max_wait) {
@@ -112,9 +111,25 @@ impl Fallback {
             };
             return Progress::RunBody(BodyRun(Some(Box::new(Duties {
                 lead,
-                slot: slot.flatten().map(|slot| (slot, self.function)),
+                slot: slot.map(|slot| (slot, self.function)),
                 ..Duties::default()
             }))));
+        }
+    }
+
+    /// `None` if it must wait. Otherwise its slot, if it needs one.
+    fn take_slot_and_turn(&mut self, room: usize, waker: &Waker) -> Option<Option<BodySlot>> {
+        let Some((place, pace)) = &mut self.place else {
+            return Some(None);
+        };
+        let mut has_turn = || match room {
+            1 => pace.take_turn(waker),
+            _ => pace.is_unlimited(),
+        };
+        // A call made by a body uses that body's slot, or it would queue behind its own parent.
+        match Inside::Body(self.function).holds() {
+            true => has_turn().then_some(None),
+            false => place.enter_if(room, waker, has_turn).map(Some),
         }
     }
 

@@ -253,8 +253,12 @@ impl<P> Ledger<P> {
         let end = match ending {
             Ending::Replied(demand) => match reply.take() {
                 Some(Outcome::Answered(answers)) => End::Answered(answers, demand),
-                Some(Outcome::Rejected(error)) => End::Rejected(error),
-                Some(Outcome::Failed(_)) | None => unreachable!("a failure is no reply"),
+                Some(Outcome::Rejected(error) | Outcome::BadKey(error)) => End::Rejected(error),
+                _ => unreachable!("a failure is no reply"),
+            },
+            Ending::Refused(tries) => match reply.take() {
+                Some(Outcome::Refused(_, error)) => End::Refused(tries, error),
+                _ => unreachable!("only the service refuses a batch"),
             },
             Ending::Unwanted | Ending::Stranded => End::Unanswered,
             Ending::Split(halves, moves) => self.split(id, halves, moves),

@@ -20,6 +20,7 @@ mod report;
 mod route;
 mod seat;
 mod shared_run;
+mod tries;
 
 pub use self::attempt::Report;
 pub(crate) use self::attempt::{Fetch, Sent, Spawned};
@@ -28,3 +29,4 @@ pub(crate) use self::call::{Call, Turn};
 pub(crate) use self::fallback::BodyRun;
 pub(crate) use self::machine::KeyIndex;
 pub use self::partition::{Function, Partition};
+pub(crate) use self::tries::{AfterRefusal, Tries};

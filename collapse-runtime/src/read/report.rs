@@ -33,7 +33,9 @@ pub(super) fn ended<P>(telemetry: &Telemetry, batch: &Batch<P>, tally: &Tally) {
         telemetry.count_batch(sent.keys, || (sent.at - sent.opened, stopped - sent.at));
     }
     match batch.end.get() {
-        Some(End::Rejected(_)) if !tally.is_reported => telemetry.count(Counter::FailedBatches, 1),
+        Some(End::Rejected(_) | End::Refused(..)) if !tally.is_reported => {
+            telemetry.count(Counter::FailedBatches, 1)
+        }
         Some(End::Split(..)) => telemetry.count(Counter::SplitBatches, 1),
         _ => {}
     }

@@ -8,6 +8,7 @@ mod capacity;
 mod cases;
 mod functions;
 mod load;
+mod quota;
 mod random;
 mod record;
 mod scenario;
@@ -15,6 +16,7 @@ mod trial;
 
 pub use self::cases::cases;
 pub use self::load::Mode;
+pub use self::quota::{Client, Quota, QuotaRecord};
 pub use self::random::random_case;
 pub use self::record::{Record, Sample};
 pub use self::scenario::{Fault, Load, Scenario, SlowKeys};

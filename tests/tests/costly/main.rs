@@ -1,7 +1,8 @@
-//! The options for a backend that is slow, or bills for each item.
+//! The options for a backend that is slow, bills for each item, has a quota or has no batch call.
 
 mod api;
 mod on_timeout;
+mod quota;
 mod single_flight;
 mod spawn;
 mod weight;

@@ -5,4 +5,5 @@ mod cases;
 mod harness;
 mod nesting;
 mod queues;
+mod quota;
 mod runners;

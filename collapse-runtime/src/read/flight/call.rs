@@ -52,7 +52,9 @@ impl Call {
     ) -> Self {
         let inside = Inside::Body(FunctionId::of(function));
         let (stage, cache_miss) = match Route::of(function, inside, scope, key) {
-            Route::Collapsed(runtime, miss) => (join(function, runtime, scope, key, waker), miss),
+            Route::Collapsed(runtime, miss) => {
+                (join(function, runtime.id(), scope, key, waker), miss)
+            }
             Route::Body(miss) => (Stage::RunBody(Run::default()), miss),
             Route::Cached(value) => (Stage::Cached(value), None),
         };

@@ -9,6 +9,7 @@ use std::thread;
 
 use super::partition::{End, Function, Handle, Partition};
 use crate::erased::Erased;
+use crate::limit::{BodyPace, Pace};
 use crate::request::{CacheMiss, CacheReads};
 use crate::rt::reentry::{FunctionId, Inside};
 use crate::rt::{self, Mutex};
@@ -27,6 +28,8 @@ pub(crate) struct Run(Option<Box<Duties>>);
 #[derive(Default)]
 struct Duties {
     lead: Option<Lead>,
+    /// Under `max_requests_per_second`, until it has had its turn.
+    pace: Option<Box<BodyPace>>,
     cache_miss: Option<Box<CacheMiss>>,
 }
 
@@ -42,7 +45,7 @@ struct Lead {
 
 impl Run {
     pub(super) fn leading(handle: Arc<Handle>, pulse: Arc<Pulse>) -> Self {
-        let function = handle.partition.function;
+        let (function, pace) = (handle.partition.function, pace_for(&handle.partition));
         let lead = Lead {
             function,
             handle,
@@ -52,13 +55,17 @@ impl Run {
         };
         Self(Some(Box::new(Duties {
             lead: Some(lead),
+            pace,
             cache_miss: None,
         })))
     }
 
     /// For a follower with whom its leader could share nothing.
-    pub(super) fn alone(_partition: &Partition) -> Self {
-        Self::default()
+    pub(super) fn alone(partition: &Partition) -> Self {
+        Self(Some(Box::new(Duties {
+            pace: pace_for(partition),
+            ..Duties::default()
+        })))
     }
 
     pub(super) fn caching(mut self, cache_miss: Option<Box<CacheMiss>>) -> Self {
@@ -78,12 +85,25 @@ impl Run {
         cx: &mut Context<'_>,
         poll_body: &mut dyn FnMut(&mut Context<'_>),
     ) {
-        let Some(lead) = self.0.as_mut().and_then(|duties| duties.lead.as_mut()) else {
+        let Some(Duties { lead, pace, .. }) = self.0.as_deref_mut() else {
             return poll_body(cx);
+        };
+        let mut has_turn = |waker| {
+            pace.take_if(|pace| pace.take_turn(waker));
+            pace.is_none()
+        };
+        let Some(lead) = lead else {
+            if has_turn(cx.waker()) {
+                poll_body(cx);
+            }
+            return;
         };
         let waker = lead.pulse.relay_to(cx.waker());
         if mem::take(&mut lead.must_yield) {
             return waker.wake();
+        }
+        if !has_turn(&waker) {
+            return;
         }
         if lead.reads.is_none() {
             lead.begin();
@@ -102,6 +122,22 @@ impl Run {
             cache_miss.fill(copy());
         }
     }
+}
+
+fn pace_for(partition: &Partition) -> Option<Box<BodyPace>> {
+    let Partition {
+        function,
+        key,
+        runtime,
+        ..
+    } = partition;
+    function.settings.max_requests_per_second()?;
+    let pace = Pace::new(
+        function.monitor(runtime.id()),
+        runtime.clone(),
+        key.fingerprint,
+    );
+    Some(Box::new(BodyPace::new(pace)))
 }
 
 impl Lead {

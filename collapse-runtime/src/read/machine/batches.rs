@@ -10,7 +10,7 @@ use super::callers::{CallerId, Callers, KeyIndex};
 use super::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, Ending, Step, Suspicion, Trouble,
 };
-use super::surroundings::Surroundings;
+use super::surroundings::{Pacing, Surroundings};
 use crate::config::Limits;
 use crate::control::{self, Admission, Conditions};
 use crate::observe::Cause;
@@ -98,6 +98,11 @@ impl Machine {
         self.scope.expects_nobody = calls_come_alone && runtime.queued_tasks == 0;
     }
 
+    /// What the batch that is about to open, and any that has yet to start, must wait for.
+    pub(crate) fn set_pacing(&mut self, pacing: Pacing) {
+        self.scope.pacing = pacing;
+    }
+
     /// A caller must join it before any other event.
     pub(crate) fn open(
         &mut self,
@@ -106,7 +111,11 @@ impl Machine {
         capacity: usize,
         now: Instant,
     ) -> BatchId {
-        let limits = self.scope.conditions.fit(limits);
+        // Under a rate it is requests that are scarce, whatever each key costs.
+        let limits = match self.scope.pacing {
+            Pacing::Rate => limits,
+            Pacing::None | Pacing::Pauses => self.scope.conditions.fit(limits),
+        };
         let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
         let batch = Batch::new(id, limits, admission, callers, now);
         self.scope.in_flight += usize::from(batch.is_in_flight());
@@ -147,7 +156,8 @@ impl Machine {
         let batch = &self.batches[id];
         if is_open && batch.is_full() {
             // Equal keys still merge with it while it waits for a slot.
-            let may_queue = batch.limits.max_concurrent_batches.is_some();
+            let may_queue =
+                batch.limits.max_concurrent_batches.is_some() || self.scope.pacing != Pacing::None;
             let is_listed = may_queue && !self.shares_in_flight && !batch.is_released();
             self.seal(id, effects);
             if is_listed {
@@ -171,7 +181,7 @@ impl Machine {
 
 /// Events about one batch, which must not have ended.
 impl Machine {
-    /// `has_slot`: the caller has just taken a slot under `max_concurrent_batches`.
+    /// `has_slot`: the caller has just taken what [`Step::NeedSlot`] asked for.
     pub(crate) fn poll(
         &mut self,
         id: BatchId,
@@ -304,6 +314,60 @@ impl Machine {
         effects: &mut Effects,
     ) {
         self.change(id, now, effects, |batch, at| batch.fail(attempt, cause, at));
+        if !self.batches[id].is_released() {
+            self.split(id, now, effects);
+        }
+    }
+
+    /// The batch function has returned an error that `split_if` takes for one key's fault.
+    pub(crate) fn found_bad_key(
+        &mut self,
+        id: BatchId,
+        attempt: AttemptId,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        if !self.batches[id].is_running(attempt) {
+            return;
+        }
+        if !self.batches[id].may_hide_a_bad_key() {
+            return self.replied(id, 0, now, effects);
+        }
+        self.change(id, now, effects, |batch, at| {
+            batch.halve(batch.handled(), at)
+        });
+        self.split(id, now, effects);
+    }
+
+    /// The batch function has returned an error for which `retry_after` gives a pause.
+    pub(crate) fn paused_by_service(
+        &mut self,
+        id: BatchId,
+        attempt: AttemptId,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        if !self.batches[id].is_running(attempt) {
+            return;
+        }
+        if let Some(tries) = self.batches[id].refuse() {
+            let (batch, mut at) = self.moment(id, now, effects);
+            batch.teach(batch.handled(), &mut at);
+            self.end(id, Ending::Refused(tries), now, effects);
+        } else {
+            self.change(id, now, effects, Batch::send_whole_again);
+        }
+    }
+
+    /// The batch has been refused a turn if it `is_held`, or else a slot.
+    pub(crate) fn queued(
+        &mut self,
+        id: BatchId,
+        is_held: bool,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        self.change(id, now, effects, |batch, at| batch.set_held(is_held, at));
     }
 
     pub(crate) fn alarm_rang(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {

@@ -34,9 +34,10 @@ pub(crate) enum Step {
     WaitAsRunner,
     /// Let other ready callers go first, then ask again.
     Yield,
-    /// Take a slot under `max_concurrent_batches`, then ask again.
+    /// Take a slot under `max_concurrent_batches`, and a turn if it `is_paced`. Then ask again.
     NeedSlot {
-        limit: usize,
+        limit: Option<usize>,
+        is_paced: bool,
         /// The batch would miss its deadline, so any other goes first.
         gives_way: bool,
     },
@@ -135,6 +136,8 @@ pub(crate) enum Trouble {
 pub(crate) enum Ending {
     /// The batch function's reply is for all callers.
     Replied(Demand),
+    /// The service has asked for a pause, after this many tries. The callers may join again.
+    Refused(u8),
     /// Every caller has left.
     Unwanted,
     /// The runtime has shut down, so nothing more can be waited for.

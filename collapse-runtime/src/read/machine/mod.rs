@@ -22,3 +22,4 @@ pub(super) use self::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, Ending, Release, Step, Suspicion, Tally, Trouble,
     WakeOrder,
 };
+pub(crate) use self::surroundings::Pacing;

@@ -23,7 +23,7 @@ pub(super) enum Phase {
     Overdue {
         since: Instant,
     },
-    /// Waits for a slot under `max_concurrent_batches`.
+    /// Waits for a slot under `max_concurrent_batches`, or for its turn.
     Queued,
     Running(Run),
     /// Its callers may run the body. It is sent only if one of them finds no slot.

@@ -5,6 +5,17 @@ use std::time::Duration;
 use crate::config::Limits;
 use crate::control::{self, Conditions};
 
+/// What a request may have to wait for, besides a slot.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Pacing {
+    #[default]
+    None,
+    /// The end of a pause, under `retry_after`.
+    Pauses,
+    /// That, and its turn under `max_requests_per_second`.
+    Rate,
+}
+
 #[derive(Default)]
 pub(super) struct Surroundings {
     /// The callers of all the batches.
@@ -18,6 +29,7 @@ pub(super) struct Surroundings {
     pub(super) queued_tasks: usize,
     /// Under `on_timeout`, callers get an error at their deadline, so a later answer is of no use.
     pub(super) has_hard_deadlines: bool,
+    pub(super) pacing: Pacing,
     pub(super) conditions: Conditions,
 }
 

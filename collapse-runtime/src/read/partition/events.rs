@@ -15,25 +15,29 @@ use crate::read::batch::Outcome;
 use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
 use crate::rt::{Task, Timer};
 
+/// What a caller has taken so that its batch may start: a turn, a slot, or both.
+pub(in crate::read) struct Permit(Option<Slot>);
+
 /// From its callers.
 impl Batch {
-    /// `slot` is taken if the batch starts with it.
+    /// The slot of the `permit` is taken if the batch starts with it.
     pub(in crate::read) fn poll(
         &self,
         caller: CallerId,
         waker: &Waker,
-        slot: &mut Option<Slot>,
+        permit: &mut Option<Permit>,
     ) -> Step {
         self.ask(caller, waker, |event| {
             let machine = &mut event.ledger.machine;
             let step = machine.poll(
                 self.id,
                 caller,
-                slot.is_some(),
+                permit.is_some(),
                 event.now,
                 &mut event.agenda.effects,
             );
-            if matches!(step, Step::Start(..) | Step::RunBody { .. }) && slot.is_some() {
+            let starts = matches!(step, Step::Start(..) | Step::RunBody { .. });
+            if let (Some(Permit(slot)), true) = (permit, starts) {
                 // First, because an effect may free the slot that the batch had before.
                 event.apply_effects();
                 let held = &mut event.ledger.entry(self.id).slot;
@@ -66,13 +70,31 @@ impl Batch {
         left.is_some()
     }
 
+    /// If it cannot have both the slot and the turn that it needs, it takes neither, and queues.
+    pub(in crate::read) fn take_permit(
+        self: &Arc<Self>,
+        limit: Option<usize>,
+        is_paced: bool,
+        gives_way: bool,
+    ) -> Option<Permit> {
+        let permit = match limit {
+            Some(limit) => self.take_slot(limit, gives_way).map(Some).map(Permit),
+            None => Some(Permit(None)),
+        };
+        if !is_paced {
+            return permit;
+        }
+        let pace = self.pace.get_or_init(|| Box::new(self.new_pace()));
+        if permit.is_some() && pace.take_turn(gives_way, &self.relay(Machine::slot_offered)) {
+            return permit;
+        }
+        self.tell(|machine, id, now, effects| machine.queued(id, permit.is_some(), now, effects));
+        None
+    }
+
     /// Takes a slot under `max_concurrent_batches`, or queues for one. The machine gives it back in
     /// every case, so it never lapses.
-    pub(in crate::read) fn take_slot(
-        self: &Arc<Self>,
-        limit: usize,
-        gives_way: bool,
-    ) -> Option<Slot> {
+    fn take_slot(self: &Arc<Self>, limit: usize, gives_way: bool) -> Option<Slot> {
         let new_place = || self.partition.monitor.batch_place(&self.runtime);
         let place = self.place.get_or_init(new_place);
         if gives_way {
@@ -115,6 +137,12 @@ impl Batch {
                 Some(Outcome::Failed(cause)) => {
                     machine.failed(self.id, attempt, *cause, event.now, effects)
                 }
+                Some(Outcome::BadKey(_)) => {
+                    machine.found_bad_key(self.id, attempt, event.now, effects)
+                }
+                Some(Outcome::Refused(..)) => {
+                    machine.paused_by_service(self.id, attempt, event.now, effects)
+                }
                 _ => machine.replied(self.id, unanswered_keys, event.now, effects),
             }
             unwanted
@@ -134,6 +162,9 @@ impl Batch {
     pub(super) fn free_slot(&self, slot: Option<Slot>) {
         if let Some(place) = self.place.get() {
             place.withdraw();
+        }
+        if let Some(pace) = self.pace.get() {
+            pace.withdraw();
         }
         drop(slot);
     }

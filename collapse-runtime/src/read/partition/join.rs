@@ -10,7 +10,7 @@ use crate::limit::Monitor;
 use crate::read::buffer::{Buffers, CallNumber, MANY_CALLS};
 use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
-use crate::read::machine::{Arrival, BatchId, CallerId, KeyIndex};
+use crate::read::machine::{Arrival, BatchId, CallerId, KeyIndex, Pacing};
 use crate::rt::{self, Runtime};
 
 /// Where a newcomer was put.
@@ -156,6 +156,7 @@ impl Partition {
             let runtime = Runtime::current().expect("the caller has found a runtime");
             let calls_come_alone = self.function.streak.expects_no_company();
             ledger.machine.expect(runtime.census(), calls_come_alone);
+            ledger.machine.set_pacing(pacing(self.function));
             let id = ledger.machine.open(limits, admission, capacity, now);
             let batch = Batch::new(Arc::clone(self), runtime, id, now + limits.max_wait);
             ledger.open(batch, key, capacity);
@@ -186,8 +187,22 @@ pub(in crate::read) fn limits(function: &Function, monitor: &Monitor) -> Limits 
         && limits.window.is_none()
         && limits.max_concurrent_batches.is_none()
         && settings.max_concurrent_fallbacks().is_none();
-    if is_free_to_choose && monitor.has_sent_enough_lone_batches() && crate::control::on("lone") {
+    if pacing(function) != Pacing::None {
+        // Bodies would be more requests, and their errors would ask for no pause.
+        limits.min_batch_size = None;
+    } else if is_free_to_choose
+        && monitor.has_sent_enough_lone_batches()
+        && crate::control::on("lone")
+    {
         limits.min_batch_size.get_or_insert(2);
     }
     limits
+}
+
+fn pacing(function: &Function) -> Pacing {
+    match function.settings.max_requests_per_second() {
+        Some(_) => Pacing::Rate,
+        None if function.options.retry_after => Pacing::Pauses,
+        None => Pacing::None,
+    }
 }

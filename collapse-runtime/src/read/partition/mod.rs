@@ -18,7 +18,7 @@ use super::machine::{Effects, Machine};
 use super::report;
 use crate::erased::Part;
 use crate::function::{self, PartitionKey};
-use crate::limit::{BodyPlace, BodySlot, Monitor};
+use crate::limit::{BodyPlace, BodySlot, Monitor, Pace};
 use crate::rt::{self, Mutex, RuntimeId};
 
 /// The state of a function under `#[request_collapser]`.
@@ -204,6 +204,11 @@ impl Batch {
     pub(super) fn body_place(&self) -> BodyPlace {
         let Partition { monitor, key, .. } = &*self.partition;
         BodyPlace::new(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
+    }
+
+    pub(super) fn new_pace(&self) -> Pace {
+        let Partition { monitor, key, .. } = &*self.partition;
+        Pace::new(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
     }
 
     pub(super) fn stand_in(&self) -> BodySlot {

@@ -1,7 +1,8 @@
 //! One batch, from its first key until it ends: the transitions of [`Phase`] and [`Wait`].
 //!
-//! They are in three files: leaving and starting here, then [`running`] and [`trouble`].
+//! They are in four files: leaving and starting here, then [`running`], [`trouble`] and [`quota`].
 
+mod quota;
 mod running;
 mod trouble;
 
@@ -12,7 +13,7 @@ use super::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, FirstSend, Step, Tally, WakeOrder,
 };
 use super::phase::{Attention, Driver, NextSend, Phase, Resend, Run, Wait};
-use super::surroundings::Surroundings;
+use super::surroundings::{Pacing, Surroundings};
 use super::timing::{self, TIME_TO_COME};
 use crate::config::Limits;
 use crate::control::Admission;
@@ -42,6 +43,11 @@ pub(super) struct Batch {
     next_send: NextSend,
     lost_runners: u8,
     hangs: u8,
+    refusals: u8,
+    /// By the last attempt.
+    keys_sent: usize,
+    /// It waits for its turn, and its deadline waits with it.
+    is_held: bool,
     /// Until the controller has been told what became of it.
     is_probe: bool,
     /// Its deadline was put off, since bodies would not have been quicker.
@@ -78,6 +84,9 @@ impl Batch {
             next_send: NextSend::First,
             lost_runners: 0,
             hangs: 0,
+            refusals: 0,
+            keys_sent: 0,
+            is_held: false,
             is_probe: admission == Admission::Probe,
             was_awaited_longer: false,
         }
@@ -217,7 +226,7 @@ impl Batch {
         }
     }
 
-    /// `has_slot`: the caller has just taken a slot under `max_concurrent_batches`.
+    /// `has_slot`: the caller has just taken what [`Step::NeedSlot`] asked for.
     pub(super) fn poll(&mut self, caller: CallerId, has_slot: bool, at: &mut Moment<'_>) -> Step {
         // A running batch's deadline is left to its alarm. A task that has kept the thread past the
         // deadline has also kept the runtime from reading the backend's reply, and the alarm rings
@@ -271,14 +280,25 @@ impl Batch {
     }
 
     fn start(&mut self, runner: CallerId, has_slot: bool, at: &mut Moment<'_>) -> Step {
-        let has_slot = has_slot || self.has_slot();
-        if let (Some(limit), false) = (self.limits.max_concurrent_batches, has_slot) {
+        let (limit, is_paced) = (
+            self.limits.max_concurrent_batches,
+            at.scope.pacing != Pacing::None,
+        );
+        // A slot passes from one attempt to the next, but each needs a turn of its own.
+        if !has_slot && (is_paced || (limit.is_some() && !self.has_slot())) {
+            self.free_slot(at);
             // Set before the caller asks, so that an offer that follows a refusal is not missed.
             self.phase = Phase::Queued;
             let gives_way = self.would_miss_its_deadline(at);
-            return Step::NeedSlot { limit, gives_way };
+            return Step::NeedSlot {
+                limit,
+                is_paced,
+                gives_way,
+            };
         }
-        if self.is_too_small() {
+        let has_slot = limit.is_some();
+        self.set_held(false, at);
+        if self.is_too_small() && !is_paced {
             let is_in_flight = true;
             self.phase = Phase::Unbatched {
                 is_in_flight,
@@ -301,6 +321,7 @@ impl Batch {
             }
         }
         self.attempt += 1;
+        self.keys_sent = self.callers.demand.wanted_keys();
         self.phase = Phase::Running(Run {
             driver: Driver::Runner {
                 id: runner,
@@ -324,7 +345,7 @@ impl Batch {
     /// A batch is sent whatever its size if it is full, or if its callers have found no slot.
     fn is_too_small(&self) -> bool {
         let is_small = Some(self.callers.demand.wanted_keys()) < self.limits.min_batch_size;
-        is_small && !self.was_started() && !self.is_released() && !self.is_full()
+        is_small && self.next_send == NextSend::First && !self.is_released() && !self.is_full()
     }
 
     /// Passes on the duties of a caller that has left, if it had any. Others remain.

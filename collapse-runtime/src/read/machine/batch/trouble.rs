@@ -21,7 +21,7 @@ impl Batch {
         let Wait::Until(deadline) = self.wait else {
             return;
         };
-        if at.now < deadline || self.callers.len() == 0 {
+        if at.now < deadline || self.callers.len() == 0 || self.is_held {
             return;
         }
         if matches!(self.phase, Phase::Unbatched { .. }) {
@@ -149,6 +149,7 @@ impl Batch {
 
     pub(super) fn next_wait_check(&self, at: &Moment<'_>) -> Option<Instant> {
         match (self.wait, self.phase) {
+            (Wait::Until(_), _) if self.is_held => None,
             (Wait::Until(deadline), _) if self.callers.len() > 0 => Some(deadline),
             (_, Phase::Parked(_)) => None,
             (Wait::Late(late), _) if !late.is_settled => Some(late.noticed + TIME_TO_COME),
@@ -205,7 +206,12 @@ impl Batch {
 
     /// The batch function returned an error or panicked.
     pub(crate) fn fail(&mut self, attempt: AttemptId, cause: Cause, at: &mut Moment<'_>) {
-        if self.run_of(attempt).is_some() {
+        if !self.is_running(attempt) {
+            return;
+        }
+        if self.halves_before_bodies(at) {
+            self.halve(control::Ending::Failed, at);
+        } else {
             self.wait = Wait::Over(cause);
             self.teach(control::Ending::Failed, at);
             match at.scope.conditions.halving_pays() {
@@ -226,9 +232,11 @@ impl Batch {
         self.report(Trouble::Abandoned, at);
     }
 
-    /// Has it sent, if its callers queue and batching is not suspended.
+    /// Has it sent, if its callers have nothing else to wait for, or queue while batching is not suspended.
     pub(crate) fn review(&mut self, at: &mut Moment<'_>) {
         match self.phase {
+            Phase::Parked(Resend::Whole) if !self.is_released() => self.nominate(None, at),
+            Phase::Parked(_) if !self.is_released() => {}
             Phase::Parked(Resend::Whole)
                 if !at.scope.is_suspended() && self.callers.queued() > 0 =>
             {
@@ -247,13 +255,13 @@ impl Batch {
         Some(self.callers.split(cut))
     }
 
-    /// Two keys are not worth it: a half of one key is left to the body.
+    /// Two keys are not worth it: a half of one key is left to the body, if its callers are released.
     fn can_be_halved(&self) -> bool {
-        self.callers.demand.wanted_keys() > 2
+        self.callers.demand.wanted_keys() > 2 || !self.is_released()
     }
 
     pub(crate) fn half(&self, id: BatchId, callers: Callers, now: Instant) -> Self {
-        let is_single = callers.demand.wanted_keys() == 1;
+        let is_single = callers.demand.wanted_keys() == 1 && self.is_released();
         Self {
             phase: Phase::Parked(if is_single {
                 Resend::Never
@@ -261,6 +269,7 @@ impl Batch {
                 Resend::Whole
             }),
             wait: self.wait,
+            opened: self.opened,
             next_send: NextSend::Resend,
             tally: Tally {
                 is_reported: true,
@@ -285,7 +294,7 @@ impl Batch {
     }
 
     /// The attempt is over and is not restarted. A further one would be a re-send.
-    fn end_send(&mut self, resend: Resend, at: &mut Moment<'_>) {
+    pub(super) fn end_send(&mut self, resend: Resend, at: &mut Moment<'_>) {
         self.tally.stop_clock(at.now);
         self.next_send = NextSend::Resend;
         self.park(resend, at);
@@ -311,7 +320,7 @@ impl Batch {
             .push(Effect::WakeAll(self.id, WakeOrder::OldestAfter(runner)));
     }
 
-    fn report(&mut self, trouble: Trouble, at: &mut Moment<'_>) {
+    pub(super) fn report(&mut self, trouble: Trouble, at: &mut Moment<'_>) {
         if !std::mem::replace(&mut self.tally.is_reported, true) {
             at.effects.push(Effect::Report(self.id, trouble));
         }

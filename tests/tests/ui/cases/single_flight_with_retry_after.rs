@@ -1,6 +1,6 @@
 use collapse_runtime::request_collapser;
 
-#[request_collapser(batch = "load_many", split_if = |_| true)]
+#[request_collapser(single_flight, retry_after = |_| None)]
 async fn load(id: u64) -> u64 {
     id
 }
