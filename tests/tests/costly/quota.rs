@@ -137,6 +137,14 @@ async fn a_restart_takes_a_turn_of_its_own_beside_a_limit_on_batches() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn under_a_rate_a_batch_function_that_always_fails_still_ends_in_bodies() {
+    collapsed!(max_requests_per_second = 10);
+    let s = &Service::new(&vec![Some(Error::Down); 1000]);
+    assert_eq!(ask(s, 0, "abcdefgh").await, "abcdefgh");
+    assert!(s.started.elapsed() < ms(4000), "{}", s.log());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_new_rate_reaches_the_batches_that_wait() {
     collapsed!(name = "new_rate", max_batch_size = 1);
     let s = &Service::new(&[]);

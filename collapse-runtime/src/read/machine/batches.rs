@@ -301,6 +301,7 @@ impl Machine {
             },
             &mut at,
         );
+        self.scope.failures_in_a_row = 0;
         let demand = mem::take(&mut self.batches[id].callers.demand);
         self.end(id, Ending::Replied(demand), now, effects);
     }
@@ -313,6 +314,7 @@ impl Machine {
         now: Instant,
         effects: &mut Effects,
     ) {
+        self.scope.failures_in_a_row += 1;
         self.change(id, now, effects, |batch, at| batch.fail(attempt, cause, at));
         if !self.batches[id].is_released() {
             self.split(id, now, effects);

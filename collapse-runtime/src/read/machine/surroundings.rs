@@ -30,6 +30,8 @@ pub(super) struct Surroundings {
     /// Under `on_timeout`, callers get an error at their deadline, so a later answer is of no use.
     pub(super) has_hard_deadlines: bool,
     pub(super) pacing: Pacing,
+    /// How many attempts have failed since one was answered.
+    pub(super) failures_in_a_row: usize,
     pub(super) conditions: Conditions,
 }
 

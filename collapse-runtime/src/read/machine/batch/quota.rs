@@ -41,9 +41,17 @@ impl Batch {
         at.scope.pacing == Pacing::Rate && is_batching && self.may_hide_a_bad_key()
     }
 
+    /// One bad key makes two failures in a row at most. More are likely an outage, in which each
+    /// halving only adds a request to the backlog. So halvings get rarer as the failures go on.
+    pub(super) fn fail_under_a_rate(&mut self, at: &mut Moment<'_>) {
+        match at.scope.failures_in_a_row.is_power_of_two() {
+            true => self.halve(control::Ending::Failed, at),
+            false => self.send_again(control::Ending::Failed, Resend::Whole, at),
+        }
+    }
+
     /// Ends the attempt, so that its keys are sent again in halves.
     pub(crate) fn halve(&mut self, ending: control::Ending, at: &mut Moment<'_>) {
-        self.report(Trouble::Failed, at);
         match self.callers.demand.wanted_keys() {
             1 => self.send_again(ending, Resend::Whole, at),
             _ => self.send_again(ending, Resend::InHalves, at),
@@ -83,6 +91,7 @@ impl Batch {
 
     fn send_again(&mut self, ending: control::Ending, resend: Resend, at: &mut Moment<'_>) {
         self.teach(ending, at);
+        self.report(Trouble::Failed, at);
         self.renew_deadline(at);
         self.end_send(resend, at);
         self.review(at);

@@ -210,7 +210,7 @@ impl Batch {
             return;
         }
         if self.halves_before_bodies(at) {
-            self.halve(control::Ending::Failed, at);
+            self.fail_under_a_rate(at);
         } else {
             self.wait = Wait::Over(cause);
             self.teach(control::Ending::Failed, at);
