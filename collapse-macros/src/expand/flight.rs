@@ -56,6 +56,6 @@ impl Plan<'_> {
             runtime_item("CopiedOnError", at),
             apply(value, &code!(at=> error)),
         );
-        code!(at=> { #(#copies)* #check::errors(shape, move |error| #copy) })
+        code!(at=> { #(#copies)* #check::errors(shape, move |error| #copy).0 })
     }
 }

@@ -326,7 +326,7 @@ fn check_keys(
     context: &[&Parameter],
 ) -> Result<()> {
     let key = options.attribute.key_or_item();
-    if keys.is_empty() {
+    if keys.is_empty() && options.single_flight.is_none() {
         let wanted = options
             .attribute
             .choose("load, such as `id: u64`", "write, such as `event: Event`");

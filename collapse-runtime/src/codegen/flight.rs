@@ -119,18 +119,22 @@ impl<R, V> UncopiedErrors<R, V> for Shape<R, V> {}
 )]
 pub trait CopiedOnError: Sized {
     type Error;
+    /// A tuple of one: the way to copy errors.
+    type Checked<V, F>;
 
-    fn errors<V, F>(_: Shape<Self, V>, copy: F) -> Errors<Self, V, CopiedBy<F>>
+    fn errors<V, F>(_: Shape<Self, V>, copy: F) -> Self::Checked<V, F>
     where
-        F: Fn(&Self::Error) -> Self::Error,
-    {
-        Errors(CopiedBy(copy), PhantomData)
-    }
+        F: Fn(&Self::Error) -> Self::Error;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T, E: Send + 'static> CopiedOnError for Result<T, E> {
     type Error = E;
+    type Checked<V, F> = (Errors<Self, V, CopiedBy<F>>,);
+
+    fn errors<V, F>(_: Shape<Self, V>, copy: F) -> Self::Checked<V, F> {
+        (Errors(CopiedBy(copy), PhantomData),)
+    }
 }
 
 impl<R, V, C> Errors<R, V, C> {

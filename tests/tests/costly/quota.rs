@@ -220,6 +220,19 @@ async fn a_pause_outlasts_its_callers() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_may_join_again_is_send_with_a_borrowed_key_and_any_error() {
+    #[request_collapser(
+        batch = async |texts| Ok::<_, Error>(texts), positional, retry_after = pause, request_cache
+    )]
+    async fn echo(text: &str) -> Result<String, Box<dyn std::error::Error>> {
+        Err(format!("{text} fell back").into())
+    }
+
+    let task = tokio::spawn(async { echo("a").await.unwrap() });
+    assert_eq!(task.await.unwrap(), "a");
+}
+
+#[tokio::test(start_paused = true)]
 async fn after_five_tries_the_error_is_like_any_other() {
     let refusals = vec![Some(Error::Wait(90)); 5];
     let tries = "0 a, 100 a, 200 a, 300 a, 400 a";

@@ -228,6 +228,26 @@ async fn the_options_of_reads_and_the_stats_hold() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_generic_trait_method_with_no_key_and_an_error_that_is_not_send_is_merged() {
+    #[async_trait::async_trait]
+    trait Tokens<T> {
+        async fn token(&self) -> Result<T, Box<dyn std::error::Error>>;
+    }
+
+    #[async_trait::async_trait]
+    impl<T: From<usize> + Clone + Send + Sync + 'static> Tokens<T> for Service {
+        #[request_collapser(single_flight)]
+        async fn token(&self) -> Result<T, Box<dyn std::error::Error>> {
+            Ok(self.request("token").await?.into())
+        }
+    }
+
+    let service = Service::new(&[10]);
+    let tokens: (usize, usize) = tokio::try_join!(service.token(), service.token()).unwrap();
+    assert_eq!((tokens, service.requests()), ((1, 1), vec![0]));
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn on_many_threads_each_answer_is_fresh_and_nothing_is_kept() {
     static VERSION: AtomicU32 = AtomicU32::new(0);
