@@ -1,8 +1,9 @@
 //! One call under `single_flight`, until it has an answer or must run the body.
 
-use std::mem;
-use std::sync::{Arc, OnceLock};
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
+use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
@@ -113,6 +114,18 @@ impl Call {
     }
 }
 
+thread_local! {
+    /// The flight that this thread last followed. A hot key's next call finds it without writing to
+    /// anything shared but the flight and its lock.
+    static LAST_FOLLOWED: RefCell<Weak<Handle>> = const { RefCell::new(Weak::new()) };
+}
+
+/// What a call has become in its flight.
+enum Role {
+    Leader(Arc<Pulse>),
+    Follower { number: usize, is_watched: bool },
+}
+
 #[inline]
 fn join(
     function: &'static Function,
@@ -123,35 +136,55 @@ fn join(
 ) -> Stage {
     let mut parts = SmallVec::<[&dyn Part; 4]>::from_slice(scope);
     parts.push(key);
-    let (shares_in_flight, max_wait) = (
-        function.options.share_in_flight,
-        function.settings.max_wait(),
-    );
+    let max_wait = function.settings.max_wait();
+    let shares_at = function.options.share_in_flight.then(rt::now);
     let mut waker = Some(waker);
-    let enter = |partition: &Arc<Partition>, _| {
-        let mut state = partition.state.lock();
+    // Gives the flight's handle too, unless that is the `known` one.
+    let mut enter = |partition: &Arc<Partition>, known: Option<&Arc<Handle>>| {
+        let state = &mut *partition.state.lock();
         if state.is_retired {
             return None;
         }
-        let flight = state.flights.join(shares_in_flight, max_wait, rt::now, || {
+        let is_watched = state.is_watched();
+        let flight = state.flights.join(shares_at, max_wait, rt::now, || {
             let (partition, end) = (Arc::clone(partition), OnceLock::new());
             Arc::new(Handle { partition, end })
         });
-        let role: Result<Arc<Pulse>, usize> = match flight.lead() {
-            Some(pulse) => Ok(pulse),
-            None => Err(flight.follow(waker.take()?)),
+        let role = match flight.lead() {
+            Some(pulse) => Role::Leader(pulse),
+            None => Role::Follower {
+                number: flight.follow(waker.take()?),
+                is_watched,
+            },
         };
-        Some((Arc::clone(&flight.handle), role, flight.followers == 1))
+        let is_known = known.is_some_and(|known| Arc::ptr_eq(known, &flight.handle));
+        Some((role, (!is_known).then(|| Arc::clone(&flight.handle))))
     };
-    match function.enter_partition(runtime, &parts, Partition::new, enter) {
-        (_, (handle, Ok(pulse), _)) => Stage::RunBody(Run::leading(handle, pulse)),
-        (partition, (handle, Err(number), is_first)) => {
+
+    let last = LAST_FOLLOWED.try_with(|last| last.borrow().upgrade());
+    let last = last.ok().flatten().filter(|last| {
+        ptr::eq(last.partition.function, function) && last.partition.key.equals(runtime, &parts)
+    });
+    let entered = last.as_ref().and_then(|it| enter(&it.partition, Some(it)));
+    let (role, new) = entered.unwrap_or_else(|| {
+        let enter = |partition: &Arc<Partition>, _| enter(partition, None);
+        function
+            .enter_partition(runtime, &parts, Partition::new, enter)
+            .1
+    });
+    if let (Role::Follower { .. }, Some(new)) = (&role, &new) {
+        let _ = LAST_FOLLOWED.try_with(|last| last.replace(Arc::downgrade(new)));
+    }
+    let handle = new.or(last).expect("it is the one or the other");
+    match role {
+        Role::Leader(pulse) => Stage::RunBody(Run::leading(handle, pulse)),
+        Role::Follower { number, is_watched } => {
             let number = Some(number);
-            let stage = Stage::Following(Follower { handle, number });
-            if is_first {
-                partition.watch(None);
+            let follower = Follower { handle, number };
+            if !is_watched {
+                follower.handle.partition.watch(None);
             }
-            stage
+            Stage::Following(follower)
         }
     }
 }

@@ -13,6 +13,9 @@ use super::leader::Pulse;
 /// A run that has lasted for this many times `max_wait` may have hung, so a follower starts another.
 const HUNG: u32 = 10;
 
+/// Where one caller follows, more mostly do. Their list grows under the lock.
+const FIRST_FOLLOWERS: usize = 16;
+
 /// Followers to wake, once the lock has been let go.
 pub(super) type Wakes = SmallVec<[Waker; 1]>;
 
@@ -55,23 +58,23 @@ impl<T> Flights<T> {
         self.0.iter().map(|flight| flight.followers).sum()
     }
 
-    /// The flight for a newcomer. Unless the function `shares_in_flight`, that is one whose body has
-    /// not been started, so that the answer is no older than the call.
+    /// The flight for a newcomer: one whose body has not been started, so that the answer is no older
+    /// than the call. Under `share_in_flight`, a recent one will do, and `shares_at` is the time.
     #[inline]
     pub(super) fn join(
         &mut self,
-        shares_in_flight: bool,
+        shares_at: Option<Instant>,
         max_wait: Duration,
-        now: impl Fn() -> Instant,
+        now: impl FnOnce() -> Instant,
         new_handle: impl FnOnce() -> Arc<T>,
     ) -> &mut Flight<T> {
-        let is_recent = |began| shares_in_flight && now() < began + max_wait;
+        let is_recent = |began| shares_at.is_some_and(|now| now < began + max_wait);
         if !self
             .0
             .last()
             .is_some_and(|it| it.began.is_none_or(is_recent))
         {
-            let phase = match self.is_empty() || shares_in_flight {
+            let phase = match self.is_empty() || shares_at.is_some() {
                 true => Phase::Due,
                 false => Phase::Gathering(now() + max_wait),
             };
@@ -164,6 +167,9 @@ impl<T> Flight<T> {
     /// Gives the follower's number.
     #[inline]
     pub(super) fn follow(&mut self, waker: Waker) -> usize {
+        if self.followers == 0 {
+            self.wakers.reserve(FIRST_FOLLOWERS);
+        }
         self.followers += 1;
         self.wakers.push(Some(waker));
         self.wakers.len() - 1

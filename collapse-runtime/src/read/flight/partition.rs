@@ -1,5 +1,6 @@
 //! The flights of one key, behind a lock, with the timer that watches them while anybody follows.
 
+use std::mem;
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
@@ -32,7 +33,7 @@ pub struct Partition {
 pub(super) struct State {
     pub(super) flights: Flights<Handle>,
     alarm: Alarm,
-    /// Set while anybody follows.
+    /// Set while the timer runs, which it must while anybody follows.
     next_check: Option<Instant>,
     /// Its last flight has ended, and it is leaving the map.
     pub(super) is_retired: bool,
@@ -43,6 +44,19 @@ pub(super) struct Handle {
     pub(super) partition: Arc<Partition>,
     /// Set once, under the partition's lock.
     pub(super) end: OnceLock<End>,
+}
+
+/// A partition retires only once the callers of its last flight have their answers. By then a hot key
+/// has its next flight, which so needs no new partition and no new timer.
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let mut state = self.partition.state.lock();
+        if state.flights.is_empty() && !mem::replace(&mut state.is_retired, true) {
+            let idle_timer = state.alarm.clear();
+            drop((state, idle_timer));
+            self.partition.function.partitions.remove(&self.partition);
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -61,6 +75,10 @@ pub(super) struct Chores {
 }
 
 impl State {
+    pub(super) fn is_watched(&self) -> bool {
+        self.next_check.is_some()
+    }
+
     pub(super) fn end(&mut self, handle: &Arc<Handle>, end: &End, chores: &mut Chores) {
         let is_success = matches!(end, End::Value(_));
         chores.ended = self.flights.end(handle, is_success, &mut chores.wakes);
@@ -112,15 +130,8 @@ impl Partition {
         let mut chores = Chores::default();
         let mut state = self.state.lock();
         let result = change(&mut state, &mut chores);
-        let retires = !state.is_retired && state.flights.is_empty();
-        state.is_retired |= retires;
-        let idle_timer = retires.then(|| state.alarm.clear());
         drop(state);
 
-        drop(idle_timer);
-        if retires {
-            self.function.partitions.remove(self);
-        }
         for flight in &mut chores.ended {
             flight.wakers.drain(..).flatten().for_each(Waker::wake);
         }
@@ -158,6 +169,7 @@ impl Partition {
                     .check_leaders(max_wait, now, &mut chores.wakes);
             }
             if state.flights.followers() == 0 {
+                state.next_check = None;
                 return None;
             }
             let interval = (max_wait / CHECKS).max(Duration::from_millis(1));
