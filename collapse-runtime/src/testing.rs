@@ -68,6 +68,11 @@ pub fn watch() -> Watch {
 /// A time-out is no failure, since a busy machine can cause one. Nor is a key that the batch left
 /// out, or gave an error of its own. To rule those out too, assert that [`Watch::bodies`] is 0.
 ///
+/// On a paused clock, though, the watch panics when it is read or dropped if as many of a function's
+/// batches have timed out as were sent. That is what real I/O does there: while a batch waits for it,
+/// tokio moves the clock straight to the deadline. Test real I/O on the real clock, and a backend
+/// that always hangs under [`watch`].
+///
 /// # Panics
 ///
 /// Outside a tokio runtime.
@@ -146,7 +151,7 @@ impl Watch {
 
     #[track_caller]
     fn read<R>(&self, read: impl FnOnce(&Entries) -> R) -> R {
-        let (failure, result) = self.0.read(|it| (it.failure.clone(), read(it)));
+        let (failure, result) = self.0.read(|it| (self.0.failure(it), read(it)));
         match failure {
             Some(failure) => panic!("{failure}"),
             None => result,

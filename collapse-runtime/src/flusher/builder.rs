@@ -10,7 +10,6 @@ use tokio::runtime::Handle;
 
 use super::lanes::{KeyHash, Lanes, Weigh};
 use super::limits::{Limits, MAX_DELAY, max_capacity};
-use super::meter::Counter;
 use super::recovery::Recovery;
 use super::worker::Worker;
 use super::{Batch, BoxError, BuildError, Failure, Flusher};
@@ -252,9 +251,6 @@ impl<T, O, E> Builder<T, O, E> {
         mut spawn: impl FnMut(Worker<T, O, E, H>),
     ) -> Flusher<T, O, E> {
         let lanes = Lanes::new(self.name, self.lanes, self.limits, self.key, self.weigh);
-        if self.recovery.split_if.is_some() {
-            lanes.all[0].meter.count(Counter::Splits, 0);
-        }
         let flusher = Flusher::new(Arc::new(lanes));
         let recovery = Arc::new(self.recovery);
         for index in 0..self.lanes {

@@ -14,7 +14,6 @@ pub(super) enum Counter {
     Abandoned,
     Batches,
     Retries,
-    /// Announced only by a Flusher that can split.
     Splits,
 }
 
@@ -26,7 +25,7 @@ pub(super) enum Histogram {
 }
 
 impl Counter {
-    const COMMON: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Accepted,
         Self::Refused,
         Self::Handled,
@@ -34,6 +33,7 @@ impl Counter {
         Self::Abandoned,
         Self::Batches,
         Self::Retries,
+        Self::Splits,
     ];
 
     fn series(self) -> &'static str {
@@ -66,7 +66,7 @@ pub(super) struct Meter(observe::Meter);
 impl Meter {
     pub(super) fn new(name: Arc<str>) -> Self {
         let meter = Self(observe::Meter::new(name));
-        for counter in Counter::COMMON {
+        for counter in Counter::ALL {
             meter.count(counter, 0);
         }
         meter.move_backlog(0.0);

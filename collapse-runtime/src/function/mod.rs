@@ -52,12 +52,11 @@ impl<P> Function<P> {
     where
         P: Partition,
     {
-        // Keys come from the network, so the seed comes from the operating system.
+        // Keys come from the network, so the seed comes from the operating system. That defeats
+        // collisions that were worked out beforehand. foldhash claims no resistance to an attacker
+        // who can study the running process, as by timing its answers.
         let seed = RandomState::new().hash_one(name);
         let telemetry = Telemetry::new(name, P::IS_FOR_WRITES);
-        if options.settings.verify.is_some() {
-            telemetry.announce_verification();
-        }
         Self {
             options,
             settings: LiveSettings::new(&options.settings),

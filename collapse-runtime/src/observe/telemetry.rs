@@ -9,7 +9,7 @@ use super::meter::Meter;
 use super::span::{ContainedSpan, TARGET};
 use super::stats::FunctionStats;
 use super::throttle::Throttle;
-use super::totals::{CAUSES, Cause, Counter, FIRST_UNANNOUNCED, SERIES, Totals};
+use super::totals::{CAUSES, Cause, Counter, SERIES, Totals};
 
 const FALLBACKS: &str = "collapse_fallbacks_total";
 const STUCK_BATCHES: &str = "collapse_stuck_batches";
@@ -32,10 +32,10 @@ pub(crate) struct Telemetry {
 impl Telemetry {
     pub(crate) fn new(name: &str, is_for_writes: bool) -> Self {
         let (meter, totals) = (Meter::new(name.into()), Totals::default());
-        for series in &SERIES[..FIRST_UNANNOUNCED] {
+        for series in SERIES {
             meter.count(series, 0);
         }
-        for cause in &CAUSES[..Cause::Suspended as usize] {
+        for cause in CAUSES {
             meter.count_by_cause(FALLBACKS, cause, 0);
         }
         let telemetry = Self {
@@ -92,7 +92,7 @@ impl Telemetry {
         }
         #[cfg(feature = "testing")]
         super::watch::record(self.name(), |record| {
-            record.totals.fallbacks[cause as usize].fetch_add(calls, Relaxed);
+            record.count_fallbacks(cause, calls);
         });
         self.meter
             .count_by_cause(FALLBACKS, CAUSES[cause as usize], calls);
@@ -153,13 +153,6 @@ impl Telemetry {
         contained(
             || tracing::warn!(target: TARGET, parent: span, name, cause, skipped, "batch failed"),
         );
-    }
-
-    /// Starts the series of `verify` at 0, so that an alert sees the first mismatch.
-    pub(crate) fn announce_verification(&self) {
-        for counter in [Counter::Verified, Counter::Mismatches] {
-            self.meter.count(SERIES[counter as usize], 0);
-        }
     }
 
     /// A call was verified. A `mismatch` names the kinds of answer that the batch and the body gave.

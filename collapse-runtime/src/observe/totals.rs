@@ -37,9 +37,6 @@ pub(super) const SERIES: [&str; 12] = [
     "collapse_unbatched_calls_total",
 ];
 
-/// The series from here on, and the last cause, appear when they first move.
-pub(super) const FIRST_UNANNOUNCED: usize = Counter::ResentBatches as usize;
-
 /// Why a caller falls back to the body.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause {

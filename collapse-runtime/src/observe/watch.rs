@@ -9,10 +9,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 use std::thread;
+use std::time::Instant;
 
 use super::stats::FunctionStats;
-use super::totals::Totals;
-use crate::rt::{Mutex, Runtime, RuntimeId};
+use super::totals::{Cause, Totals};
+use crate::rt::{self, Mutex, Runtime, RuntimeId};
 
 static JOURNALS: LazyLock<Mutex<Vec<Arc<Journal>>>> = LazyLock::new(Mutex::default);
 /// The length of [`JOURNALS`], so that a process in which nobody watches never takes its lock.
@@ -39,17 +40,36 @@ pub(crate) struct Entries {
     /// By name.
     pub(crate) functions: BTreeMap<String, Record>,
     pub(crate) bodies: u64,
-    /// Why a strict watch has failed.
-    pub(crate) failure: Option<String>,
+    /// The first fault of a batch function, under a strict watch.
+    failure: Option<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct Record {
     pub(super) totals: Totals,
     pub(crate) batch_sizes: Vec<usize>,
+    has_timed_out_on_paused_clock: bool,
 }
 
 impl Record {
+    pub(super) fn count_fallbacks(&mut self, cause: Cause, calls: u64) {
+        self.totals.fallbacks[cause as usize].fetch_add(calls, SeqCst);
+        self.has_timed_out_on_paused_clock |= cause == Cause::Timeout && is_clock_paused();
+    }
+
+    /// A busy machine cannot cause these time-outs, and the test has seen only the fallback.
+    fn paused_clock_failure(&self, name: &str) -> Option<String> {
+        let stats = self.stats(name);
+        let have_all_failed = stats.failed_batches >= stats.batches.max(1);
+        (self.has_timed_out_on_paused_clock && have_all_failed).then(|| {
+            format!(
+                "the batches of `{name}` timed out under a strict watch, on a paused clock. While a \
+                 batch waits for real I/O or another thread, tokio moves that clock straight to its \
+                 deadline: run this test on the real clock. To test time-outs, use `testing::watch()`"
+            )
+        })
+    }
+
     pub(crate) fn stats(&self, name: &str) -> FunctionStats {
         let mut stats = FunctionStats {
             name: name.to_owned(),
@@ -58,6 +78,15 @@ impl Record {
         self.totals.add_to(&mut stats);
         stats
     }
+}
+
+/// tokio has no function for this. A paused clock stands still while the real one moves.
+fn is_clock_paused() -> bool {
+    let (before, real) = (rt::now(), Instant::now());
+    while Instant::now() == real {
+        std::hint::spin_loop();
+    }
+    rt::now() == before
 }
 
 impl Journal {
@@ -83,7 +112,14 @@ impl Journal {
         journals.retain(|journal| journal.number != self.number);
         OPEN.store(journals.len(), SeqCst);
         drop(journals);
-        self.entries.lock().failure.take()
+        self.read(|entries| self.failure(entries))
+    }
+
+    /// Why a strict watch has failed. Time-outs are judged only now, over all batches so far.
+    pub(crate) fn failure(&self, entries: &Entries) -> Option<String> {
+        let mut functions = entries.functions.iter().filter(|_| self.is_strict);
+        let timed_out = || functions.find_map(|(name, it)| it.paused_clock_failure(name));
+        entries.failure.clone().or_else(timed_out)
     }
 
     /// Every call that has returned is in what `read` is shown.

@@ -84,6 +84,7 @@ async fn metrics_tell_the_same_story_and_are_all_in_the_manual() {
         ("abandoned_total", vec![0.0]),
         ("batches_total", vec![3.0]),
         ("retries_total", vec![1.0]),
+        ("splits_total", vec![0.0]),
         ("batch_size", vec![2.0, 2.0, 2.0]),
         ("queue_wait_seconds", vec![0.0, 0.25, 1.25]),
         ("batch_duration_seconds", vec![0.25, 1.0]),

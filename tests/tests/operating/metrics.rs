@@ -52,12 +52,18 @@ async fn every_series_has_its_value_and_unused_counters_are_zero() {
             "collapse_fallbacks_total{cause=error} counter 0",
             "collapse_fallbacks_total{cause=missing} counter 0",
             "collapse_fallbacks_total{cause=panic} counter 0",
+            "collapse_fallbacks_total{cause=suspended} counter 0",
             "collapse_fallbacks_total{cause=timeout} counter 0",
             "collapse_keys_total counter 5",
             "collapse_merged_calls_total counter 3",
+            "collapse_mismatches_total counter 0",
             "collapse_queue_depth gauge 0",
             "collapse_queue_wait_seconds histogram [0.025, 0.025]",
+            "collapse_resent_batches_total counter 0",
             "collapse_restarts_total counter 0",
+            "collapse_split_batches_total counter 0",
+            "collapse_unbatched_calls_total counter 0",
+            "collapse_verified_total counter 0",
         ]
     );
 }

@@ -8,6 +8,7 @@ use collapse_runtime::testing::{self, Watch};
 use collapse_runtime::{request_collapser, request_scope};
 use futures::FutureExt;
 use futures::future::join_all;
+use tokio::net::UdpSocket;
 use tokio::runtime::Builder;
 
 use crate::support::{Backend, Fault, ask, collapsed, drop_runners, tracing};
@@ -160,12 +161,47 @@ async fn a_strict_watch_fails_the_test_though_on_error_takes_the_error() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_strict_watch_allows_time_outs_and_missing_keys() {
+async fn a_strict_watch_allows_missing_keys_and_a_time_out_among_batches_that_work() {
     for fault in [Fault::Hang, Fault::NoRows] {
         let (backend, watch) = (Backend::with(fault), testing::strict());
         ask([1, 2], |id| get(&backend, id)).await;
-        assert_eq!(watch.bodies(), 2);
+        backend.set_fault(None);
+        ask([1, 2], |id| get(&backend, id)).await;
+        assert_eq!((watch.batch_sizes("get"), watch.bodies()), (vec![2, 2], 2));
     }
+}
+
+/// Its batch waits for a socket that has nothing to read yet.
+#[request_collapser(batch = "receive", positional, context(socket), max_wait_ms = 20)]
+async fn remote(socket: &UdpSocket, n: u32) -> u32 {
+    _ = socket;
+    n
+}
+
+async fn receive(socket: &UdpSocket, ns: &[u32]) -> Vec<u32> {
+    socket.recv(&mut [0]).await.unwrap();
+    ns.to_vec()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_strict_watch_fails_when_a_paused_clock_times_out_every_batch() {
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let (strict, lenient) = (testing::strict(), testing::watch());
+    for _ in 0..2 {
+        assert_eq!(join_all([1, 2].map(|n| remote(&socket, n))).await, [1, 2]);
+    }
+    assert_eq!(lenient.bodies(), 4);
+    let message = panic_of(|| strict.queries());
+    assert!(message.contains("::remote` timed out") && message.contains("paused clock"));
+    assert_eq!(panic_of(|| drop(strict)), message);
+}
+
+#[tokio::test]
+async fn a_strict_watch_allows_every_batch_to_time_out_on_the_real_clock() {
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let watch = testing::strict();
+    assert_eq!(join_all([1, 2].map(|n| remote(&socket, n))).await, [1, 2]);
+    assert_eq!(watch.stats("remote").fallbacks.timeout, 2);
 }
 
 #[test]
