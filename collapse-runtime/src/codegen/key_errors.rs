@@ -5,7 +5,8 @@ use crate::rt::Mutex;
 
 pub(super) type Copier<R> = fn(&R) -> R;
 
-/// One key's `Err`, as the function returns it. The lock spares the error from being `Sync`.
+/// One key's `Err`, as the function returns it. The error need not be `Sync`, so two threads must
+/// not clone it at once: they take turns under this lock, for which only that key's callers wait.
 pub(super) struct KeyError<R> {
     error: Mutex<Option<R>>,
     /// `None` unless the error is `Clone`.

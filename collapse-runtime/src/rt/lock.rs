@@ -14,8 +14,9 @@ pub(crate) use provider::atomic::AtomicUsize;
 #[cfg(not(all(test, collapse_loom)))]
 const TRIES: u32 = 64;
 
-/// A mutex without poisoning. The only user code that runs under one is a comparison, which is made
-/// before anything is changed or has its panic caught, so a panic leaves the state whole.
+/// A mutex without poisoning. Under one that guards an engine's state, the user's code runs only to
+/// compare values, before anything is changed or with its panic caught, so a panic leaves the state
+/// whole. A key's error is also cloned under one, which guards that error alone.
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(provider::Mutex<T>);
 
