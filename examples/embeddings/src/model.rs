@@ -12,9 +12,6 @@ use tokenizers::{Tokenizer, TruncationParams};
 
 pub const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
-/// Longer texts are cut, as the default model's `sentence_bert_config.json` asks.
-const MAX_TOKENS: usize = 256;
-
 pub type Tokens = Vec<u32>;
 pub type Vector = Vec<f32>;
 
@@ -28,7 +25,9 @@ impl Model {
     pub async fn load(source: &str) -> anyhow::Result<Self> {
         let config = serde_json::from_slice(&read(source, "config.json").await?);
         let config = config.context("config.json does not describe a BERT model")?;
-        let tokenizer = tokenizer(&read(source, "tokenizer.json").await?);
+        let max_tokens = max_tokens(&read(source, "sentence_bert_config.json").await?);
+        let max_tokens = max_tokens.context("sentence_bert_config.json gives no max_seq_length")?;
+        let tokenizer = tokenizer(&read(source, "tokenizer.json").await?, max_tokens);
         let tokenizer = tokenizer.map_err(|error| anyhow!("tokenizer.json is invalid: {error}"))?;
         let weights = read(source, "model.safetensors").await?;
         let bert = VarBuilder::from_buffered_safetensors(weights, DTYPE, &Device::Cpu)
@@ -65,12 +64,19 @@ impl Model {
     }
 }
 
-fn tokenizer(json: &[u8]) -> tokenizers::Result<Tokenizer> {
+/// The length at which the model asks for texts to be cut.
+fn max_tokens(json: &[u8]) -> anyhow::Result<usize> {
+    let mut config: serde_json::Map<_, _> = serde_json::from_slice(json)?;
+    let length = config.remove("max_seq_length").unwrap_or_default();
+    Ok(serde_json::from_value(length)?)
+}
+
+fn tokenizer(json: &[u8], max_tokens: usize) -> tokenizers::Result<Tokenizer> {
     let mut tokenizer = Tokenizer::from_bytes(json)?;
     // The file asks for every text to be padded to 128 tokens.
     tokenizer.with_padding(None);
     tokenizer.with_truncation(Some(TruncationParams {
-        max_length: MAX_TOKENS,
+        max_length: max_tokens,
         ..TruncationParams::default()
     }))?;
     Ok(tokenizer)
