@@ -136,7 +136,7 @@ fn join(
 ) -> Stage {
     let mut parts = SmallVec::<[&dyn Part; 4]>::from_slice(scope);
     parts.push(key);
-    let max_wait = function.settings.max_wait();
+    let deadline = || rt::now() + function.settings.max_wait();
     let shares_at = function.options.share_in_flight.then(rt::now);
     let mut waker = Some(waker);
     // Gives the flight's handle too, unless that is the `known` one.
@@ -146,7 +146,7 @@ fn join(
             return None;
         }
         let is_watched = state.is_watched();
-        let flight = state.flights.join(shares_at, max_wait, rt::now, || {
+        let flight = state.flights.join(shares_at, deadline, || {
             let (partition, end) = (Arc::clone(partition), OnceLock::new());
             Arc::new(Handle { partition, end })
         });

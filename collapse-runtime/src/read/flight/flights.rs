@@ -28,8 +28,8 @@ pub(super) struct Flight<T> {
     pub(super) wakers: Vec<Option<Waker>>,
     pub(super) followers: usize,
     pub(super) calls: u64,
-    /// When its body was first started.
-    began: Option<Instant>,
+    /// `max_wait` after its body was first started.
+    recent_until: Option<Instant>,
     phase: Phase,
 }
 
@@ -64,26 +64,25 @@ impl<T> Flights<T> {
     pub(super) fn join(
         &mut self,
         shares_at: Option<Instant>,
-        max_wait: Duration,
-        now: impl FnOnce() -> Instant,
+        deadline: impl FnOnce() -> Instant,
         new_handle: impl FnOnce() -> Arc<T>,
     ) -> &mut Flight<T> {
-        let is_recent = |began| shares_at.is_some_and(|now| now < began + max_wait);
+        let is_recent = |until| shares_at.is_some_and(|now| now < until);
         if !self
             .0
             .last()
-            .is_some_and(|it| it.began.is_none_or(is_recent))
+            .is_some_and(|it| it.recent_until.is_none_or(is_recent))
         {
             let phase = match self.is_empty() || shares_at.is_some() {
                 true => Phase::Due,
-                false => Phase::Gathering(now() + max_wait),
+                false => Phase::Gathering(deadline()),
             };
             self.0.push(Flight {
                 handle: new_handle(),
                 wakers: Vec::new(),
                 followers: 0,
                 calls: 0,
-                began: None,
+                recent_until: None,
                 phase,
             });
         }
@@ -186,8 +185,8 @@ impl<T> Flight<T> {
         waker
     }
 
-    pub(super) fn begin(&mut self, pulse: &Arc<Pulse>, now: Instant) {
-        self.began.get_or_insert(now);
+    pub(super) fn begin(&mut self, pulse: &Arc<Pulse>, max_wait: Duration, now: Instant) {
+        self.recent_until.get_or_insert(now + max_wait);
         match &mut self.phase {
             Phase::Led { leader, since } if Arc::ptr_eq(leader, pulse) => *since = Some(now),
             _ => {}

@@ -144,7 +144,7 @@ impl Lead {
     fn begin(&mut self) {
         let (mut state, now) = (self.handle.partition.state.lock(), rt::now());
         if let Some(flight) = state.flights.find(&self.handle) {
-            flight.begin(&self.pulse, now);
+            flight.begin(&self.pulse, self.function.settings.max_wait(), now);
         }
         drop(state);
         self.reads = Some(CacheReads::from_now());

@@ -133,9 +133,13 @@ impl Partition {
         drop(state);
 
         for flight in &mut chores.ended {
-            flight.wakers.drain(..).flatten().for_each(Waker::wake);
+            flight
+                .wakers
+                .iter_mut()
+                .filter_map(Option::take)
+                .for_each(Waker::wake);
         }
-        chores.wakes.into_iter().for_each(Waker::wake);
+        chores.wakes.drain(..).for_each(Waker::wake);
         for flight in &chores.ended {
             self.count(flight);
         }
