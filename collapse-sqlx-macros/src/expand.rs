@@ -227,7 +227,7 @@ impl Rewriter {
                 code!(at=> consume(|query, executor| query.#fetch(executor)))
             }
         };
-        code!(at=> #bound.on(#private::CollapsedPool::pool(#pool), #site, #engine).#fetch)
+        code!(at=> #bound.on(#private::CollapsedPool::pool(#pool, || ()), #site, #engine).#fetch)
     }
 
     /// The macro as it was written, so that an entry in `.sqlx` still fits, with each value evaluated

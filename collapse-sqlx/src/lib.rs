@@ -14,14 +14,21 @@
 mod codegen;
 mod errors;
 
-/// For generated code only. Not public API: it may change in any release.
+#[cfg(feature = "attribute")]
+mod hidden {
+    /// For generated code only. Not public API: it may change in any release.
+    pub mod __private {
+        pub use collapse_runtime as runtime;
+
+        pub use crate::codegen::*;
+    }
+}
+
+// The re-export is hidden and the module is not, because the compiler names the contents of a
+// hidden module by their full paths in users' errors.
 #[cfg(feature = "attribute")]
 #[doc(hidden)]
-pub mod __private {
-    pub use collapse_runtime as runtime;
-
-    pub use crate::codegen::*;
-}
+pub use crate::hidden::__private;
 
 #[cfg(feature = "attribute")]
 #[doc = include_str!("sql_collapser.md")]

@@ -11,19 +11,32 @@ use super::call::{Engine, OwnQuery, Request, RowUse};
 use super::plan::Site;
 use super::values::{Checked, Values};
 
+/// `Unnamed` is a closure's type. No one can write it, so the compiler does not advise adding this
+/// trait as a bound.
 #[diagnostic::on_unimplemented(
     message = "`#[sql_collapser]` needs a `&PgPool`, but this is `{Self}`",
     label = "not a `&PgPool`",
     note = "a connection may be in a transaction, whose rows must not answer other callers: take a `&PgPool`, or remove the attribute",
     note = "for another database, write a batch function and use `#[request_collapser]`"
 )]
-pub trait CollapsedPool {
-    fn pool(self) -> PgPool;
+pub trait CollapsedPool<Unnamed> {
+    fn pool(self, _: Unnamed) -> PgPool;
 }
 
+/// By way of a second trait, since the compiler would quote an impl for `&PgPool` in users' errors.
 #[diagnostic::do_not_recommend]
-impl CollapsedPool for &PgPool {
-    fn pool(self) -> PgPool {
+impl<P: PoolReference, Unnamed> CollapsedPool<Unnamed> for P {
+    fn pool(self, _: Unnamed) -> PgPool {
+        self.to_pool()
+    }
+}
+
+pub trait PoolReference {
+    fn to_pool(self) -> PgPool;
+}
+
+impl PoolReference for &PgPool {
+    fn to_pool(self) -> PgPool {
         self.clone()
     }
 }
