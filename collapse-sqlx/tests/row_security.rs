@@ -1,7 +1,7 @@
 //! Row-level security, from a task-local that the pool's hooks read. It is a crate apart from the other
 //! tests on PostgreSQL, whose attributes would all have to account for the task-local.
 
-#[path = "../../examples/tests/cluster/mod.rs"]
+#[path = "../../tests/databases/tests/cluster/mod.rs"]
 mod cluster;
 
 use collapse_runtime::testing;

@@ -2,7 +2,7 @@
 //!
 //!     cargo test --workspace --example signups -- --include-ignored
 
-#[path = "../tests/cluster/mod.rs"]
+#[path = "../../tests/databases/tests/cluster/mod.rs"]
 mod cluster;
 
 use collapse_examples::database::Database;

@@ -34,15 +34,15 @@ fn the_readme_shows_the_quickstart_example() {
     assert!(include_str!("../../README.md").contains(quickstart));
 }
 
-/// Their code needs PostgreSQL, so it is compiled and run in the examples' tests and not here.
+/// Their code needs PostgreSQL, so it is compiled and run in `databases/` and not here.
 #[test]
 fn the_write_recipes_show_the_code_that_is_tested() {
     let recipes = include_str!("../../docs/write-recipes.md");
     let blocks: Vec<_> = recipes.split("```").skip(1).step_by(2).collect();
     let files = [
-        include_str!("../../examples/tests/writes/insert.rs"),
-        include_str!("../../examples/tests/writes/upsert.rs"),
-        include_str!("../../examples/tests/writes/counter.rs"),
+        include_str!("../databases/tests/writes/insert.rs"),
+        include_str!("../databases/tests/writes/upsert.rs"),
+        include_str!("../databases/tests/writes/counter.rs"),
     ];
 
     assert_eq!(blocks.len(), files.len());

@@ -1,6 +1,6 @@
 //! Misspelt names. A declaration lasts as long as the process, so this test has a binary of its own.
 
-#[path = "operating/support/mod.rs"]
+#[path = "telemetry_and_settings/support/mod.rs"]
 mod support;
 
 use collapse_runtime::Settings;

@@ -1,6 +1,6 @@
 //! Process-wide settings. They would disturb any other test, so these have a binary and take turns.
 
-#[path = "operating/support/mod.rs"]
+#[path = "telemetry_and_settings/support/mod.rs"]
 mod support;
 
 use collapse_runtime::settings::{Config, SettingsError, unmatched_names};

@@ -1,7 +1,7 @@
 //! Tests on real PostgreSQL. Each starts a cluster of its own: run them with `-- --ignored`.
 
 mod checked;
-#[path = "../../../examples/tests/cluster/mod.rs"]
+#[path = "../../../tests/databases/tests/cluster/mod.rs"]
 mod cluster;
 mod differential;
 mod errors;

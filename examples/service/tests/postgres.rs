@@ -2,7 +2,7 @@
 //!
 //!     cargo test --workspace --test postgres -- --ignored
 
-#[path = "../../tests/cluster/mod.rs"]
+#[path = "../../../tests/databases/tests/cluster/mod.rs"]
 mod cluster;
 mod process;
 

@@ -8,7 +8,7 @@ mod bon;
 #[cfg(test)]
 mod cached;
 #[cfg(test)]
-#[path = "../../../examples/tests/cluster/mod.rs"]
+#[path = "../../databases/tests/cluster/mod.rs"]
 mod cluster;
 #[cfg(test)]
 mod graphql;

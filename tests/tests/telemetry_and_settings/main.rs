@@ -1,5 +1,5 @@
 //! What an operator relies on. Each test has functions and names of its own, since stats and
-//! settings belong to the process. Process-wide settings are tested in `operating_defaults.rs`.
+//! settings belong to the process. Process-wide settings are tested in `global_settings.rs`.
 
 mod advice;
 mod cache;

@@ -116,7 +116,8 @@ async fn default_names_are_distinct_paths_that_settings_can_address() {
     assert!(functions.iter().all(|stats| stats.batches == 1));
 
     let off = Settings::new().enabled(false);
-    off.apply_to("operating::names::Users::get").unwrap();
+    off.apply_to("telemetry_and_settings::names::Users::get")
+        .unwrap();
     ask([2], |id| users.get(id)).await;
     ask([2], |id| orders.get(id)).await;
     assert_eq!((users.0.bodies(), orders.0.bodies()), (vec![2], vec![]));

@@ -53,7 +53,7 @@ async fn it_gives_each_functions_batches_and_stats() {
     assert_eq!(watch.functions(), [watch.stats("watching::get"), named]);
     assert_eq!(
         format!("{watch:?}"),
-        r#"Watch { batch_sizes: {"operating::watching::get": [4, 2], "watched.named": [2]}, bodies: 0 }"#
+        r#"Watch { batch_sizes: {"telemetry_and_settings::watching::get": [4, 2], "watched.named": [2]}, bodies: 0 }"#
     );
 }
 
@@ -109,7 +109,10 @@ async fn each_watch_counts_from_its_own_start() {
 async fn a_name_must_fit_exactly_one_function() {
     let (backend, watch) = (Backend::new(), testing::watch());
     ask([1], |id| self::get(&backend, id)).await;
-    assert!(panic_of(|| watch.stats("et")).ends_with(r#"seen ["operating::watching::get"]"#));
+    assert!(
+        panic_of(|| watch.stats("et"))
+            .ends_with(r#"seen ["telemetry_and_settings::watching::get"]"#)
+    );
 
     collapsed!(get,);
     ask([1, 2], |id| get(&backend, id)).await;
@@ -133,7 +136,7 @@ async fn a_strict_watch_fails_a_call_instead_of_running_its_body() {
         let (backend, watch) = (Backend::with(fault), testing::strict());
         let call = AssertUnwindSafe(get(&backend, 1)).catch_unwind();
         let message: String = *call.await.unwrap_err().downcast().unwrap();
-        assert!(message.starts_with("a batch of `operating::watching::get` failed"));
+        assert!(message.starts_with("a batch of `telemetry_and_settings::watching::get` failed"));
         assert!(message.contains(problem), "{message}");
         assert_eq!(backend.bodies(), [0; 0]);
         assert_eq!(panic_of(|| watch.queries()), message);
