@@ -1,10 +1,6 @@
 //! Runs the benchmark, and prints Markdown. `docs/performance.md` gives the method.
 
 mod cargo;
-// By path, not as a dependency: the examples turn on features of the runtime that would be measured.
-#[path = "../../examples/src/lib.rs"]
-#[allow(dead_code)]
-mod catalog;
 mod charts;
 mod sections;
 
@@ -12,7 +8,6 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use collapse_benches::options::Options;
 
-use crate::catalog::model;
 use crate::sections::{
     compile, cpu, faults, flusher, lone, memory, open_loop, postgres, single_flight, writes,
 };

@@ -1,6 +1,6 @@
 //! Markdown, ready to paste into the docs.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use tabled::builder::Builder;
 use tabled::settings::Style;
@@ -30,6 +30,18 @@ pub fn figure(value: f64) -> String {
         _ => 3,
     };
     format!("{value:.decimals$}").replace("inf", "∞")
+}
+
+/// The median, and the range if there is one.
+impl Display for Samples {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [least, median, most] = self.summary().map(figure);
+        if least == most {
+            write!(f, "{median}")
+        } else {
+            write!(f, "{median} ({least} to {most})")
+        }
+    }
 }
 
 /// The attribute's batches hide their failures behind the fallback, so a run must own up to them.

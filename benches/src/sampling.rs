@@ -1,11 +1,8 @@
 //! Repeating runs, and summarising them.
 
-use std::fmt;
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-
-use crate::report::figure;
 
 /// Runs every entry once per repetition, so that a noisy moment falls on all of them alike.
 pub fn interleave<E, R>(
@@ -55,7 +52,7 @@ impl<E, R> Series<E, R> {
     }
 }
 
-/// At least one value, sorted. Displays as the median, and the range if there is one.
+/// At least one value, sorted.
 pub struct Samples(Vec<f64>);
 
 impl Samples {
@@ -80,16 +77,5 @@ impl FromIterator<f64> for Samples {
         let mut values = Vec::from_iter(values);
         values.sort_by(f64::total_cmp);
         Self(values)
-    }
-}
-
-impl fmt::Display for Samples {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [least, median, most] = self.summary().map(figure);
-        if least == most {
-            write!(f, "{median}")
-        } else {
-            write!(f, "{median} ({least} to {most})")
-        }
     }
 }

@@ -14,13 +14,12 @@ use collapse_benches::options::Options;
 use collapse_benches::report::{self, Targets, figure};
 use collapse_benches::sampling::{Series, interleave};
 use collapse_benches::threads::Threads;
+use collapse_examples::database::Database;
+use collapse_examples::model::Product;
+use collapse_examples::replay::{Timings, replay};
+use collapse_examples::trace;
 use collapse_runtime::{Settings, request_collapser, stats};
 use collapse_sqlx::sql_collapser;
-
-use crate::catalog::database::Database;
-use crate::catalog::model::Product;
-use crate::catalog::replay::{Timings, replay};
-use crate::catalog::trace;
 
 /// Few clients replay only the start of the trace, so that no run takes more than a second or two.
 const MOST_CALLS_PER_CLIENT: usize = 500;

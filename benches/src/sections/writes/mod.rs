@@ -7,9 +7,9 @@ mod upserts;
 
 use anyhow::Result;
 use collapse_benches::options::Options;
+use collapse_examples::database::POOL_SIZE;
 
 use self::contenders::Way;
-use crate::catalog::database::POOL_SIZE;
 use crate::sections::faults::Server;
 
 pub fn run(options: &Options) -> Result<()> {

@@ -11,14 +11,14 @@ use collapse_benches::options::Options;
 use collapse_benches::report::{self, Targets, figure};
 use collapse_benches::sampling::{Series, interleave};
 use collapse_benches::threads::Threads;
+use collapse_examples::accounts::rush::Rush;
+use collapse_examples::accounts::{Accounts, INSERT_ALL, INSERT_FREE, unless_taken};
+use collapse_examples::database::Database;
+use collapse_examples::replay::Timings;
 use sqlx::pool::PoolConnection;
 use sqlx::{PgPool, Postgres, query_as};
 
 use super::contenders::{Counted, Store, Way, Writer};
-use crate::catalog::accounts::rush::Rush;
-use crate::catalog::accounts::{Accounts, INSERT_ALL, INSERT_FREE, unless_taken};
-use crate::catalog::database::Database;
-use crate::catalog::replay::Timings;
 use crate::sections::faults::Server;
 
 pub const RUN_TIME: Duration = Duration::from_secs(1);

@@ -10,6 +10,8 @@ use collapse_benches::options::Options;
 use collapse_benches::report;
 use collapse_benches::sampling::interleave;
 use collapse_benches::threads::Threads;
+use collapse_examples::database::Database;
+use collapse_examples::replay::Timings;
 use rand_distr::{Distribution, Zipf};
 use sqlx::pool::PoolConnection;
 use sqlx::{PgPool, Postgres, query, query_as, raw_sql};
@@ -17,8 +19,6 @@ use tokio::task::JoinSet;
 
 use super::contenders::{Counted, Store, Way, Writer};
 use super::postgres::{Entry, RUN_TIME, Run, print};
-use crate::catalog::database::Database;
-use crate::catalog::replay::Timings;
 use crate::sections::faults::Server;
 
 const CLIENTS: usize = 512;
