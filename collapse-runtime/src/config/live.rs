@@ -99,10 +99,6 @@ impl LiveSettings {
         Duration::from_millis(self.max_wait_ms.load(Relaxed))
     }
 
-    pub(crate) fn max_batch_size(&self) -> usize {
-        self.max_batch_size.load(Relaxed)
-    }
-
     pub(crate) fn limits(&self) -> Limits {
         let max_wait = self.max_wait();
         let window = match self.window_ms.load(Relaxed) {
@@ -113,7 +109,7 @@ impl LiveSettings {
             max_wait,
             window,
             min_batch_size: written(&self.min_batch_size),
-            max_batch_size: self.max_batch_size(),
+            max_batch_size: self.max_batch_size.load(Relaxed),
             max_batch_weight: self.max_batch_weight.load(Relaxed),
             max_concurrent_batches: written(&self.max_concurrent_batches),
         }

@@ -10,8 +10,7 @@ use foldhash::fast::FixedState;
 
 use super::credit::Admission;
 use super::level::{Body, Conditions, Lesson, Level};
-use super::on;
-use super::tuning::IDLE_SCOPES;
+use super::tuning::{CHANCE, GREATEST_LOSS, IDLE_SCOPES};
 
 /// The hash of a scope. Two that collide share a level, which changes no answer.
 pub(crate) type ScopeId = u64;
@@ -43,21 +42,12 @@ impl Controller {
 
     pub(crate) fn conditions(&self, id: ScopeId, max_wait: Duration, now: Instant) -> Conditions {
         let mut conditions = self.level(id).conditions(max_wait, now);
-        conditions.is_suspended |= self.function.credit.is_suspended() && on("function_credit");
+        conditions.is_suspended |= self.function.credit.is_suspended();
         conditions
     }
 
     pub(crate) fn admit(&mut self, id: ScopeId, now: Instant) -> Admission {
-        let credits = [
-            if on("function_credit") {
-                self.function.credit
-            } else {
-                super::credit::Credit::FIRST
-            },
-            self.scopes
-                .get(&id)
-                .map_or(super::credit::Credit::FIRST, |it| it.level.credit),
-        ];
+        let credits = [self.function.credit, self.level(id).credit];
         if !credits.iter().any(|credit| credit.is_suspended()) {
             return Admission::Send;
         }
@@ -73,10 +63,11 @@ impl Controller {
         if gain < 0.0 {
             self.track(id);
         }
-        let shared_gain = self.function.credit.cushion(gain, false);
-        self.function.learn(lesson, shared_gain, max_wait, now);
+        self.function
+            .learn(lesson, gain, GREATEST_LOSS, max_wait, now);
         self.change_scope(id, |Scope { level, .. }| {
-            level.learn(lesson, level.credit.cushion(gain, true), max_wait, now)
+            let greatest_loss = level.credit.greatest_loss_of_a_scope();
+            level.learn(lesson, gain, greatest_loss, max_wait, now);
         });
     }
 
@@ -98,18 +89,12 @@ impl Controller {
         now: Instant,
     ) -> (usize, Duration) {
         self.change(id, |level| level.review(max_wait, now));
-        (self.limit(id), self.level(id).times.round(max_wait))
+        (self.limit(id), self.level(id).times.lease(max_wait))
     }
 
     /// The scope's own limit, or its share of the function's.
     pub(crate) fn limit(&self, id: ScopeId) -> usize {
         let share = self.function.limit.slots_now().div_ceil(self.busy.max(1));
-        if !on("function_limit") {
-            return self.level(id).limit.slots_now();
-        }
-        if !on("scope_limit") {
-            return share;
-        }
         self.level(id).limit.slots_now().min(share)
     }
 
@@ -139,18 +124,11 @@ impl Controller {
         self.suspended.max(of_function)
     }
 
-    /// Whether every scope may go by the default [`Conditions`], under these limits.
-    pub(crate) fn is_calm(&self, max_wait: Duration, max_batch_size: usize, now: Instant) -> bool {
-        let conditions = self.function.conditions(max_wait, now);
-        let has_no_effect = conditions.time_to_hang(max_wait, 0)
-            == Conditions::default().time_to_hang(max_wait, 0)
-            && conditions
-                .size_if_keys_cost
-                .is_none_or(|size| size >= max_batch_size);
-        has_no_effect
-            && !conditions.is_suspended
-            && !conditions.is_congested
-            && self.scopes.is_empty()
+    /// Whether the default [`Conditions`] lead to the same decisions, in every scope.
+    pub(crate) fn is_calm(&self, max_wait: Duration, now: Instant) -> bool {
+        let it = self.function.conditions(max_wait, now);
+        let are_times_short = it.body_time.max(it.batch_time) * CHANCE <= max_wait;
+        are_times_short && !it.is_suspended && !it.is_congested && self.scopes.is_empty()
     }
 
     fn level(&self, id: ScopeId) -> &Level {
@@ -178,9 +156,6 @@ impl Controller {
         self.busy -= usize::from(scope.callers > 0);
         self.suspended -= usize::from(scope.level.credit.is_suspended());
         change(scope);
-        if !on("scope_credit") {
-            scope.level.credit = super::credit::Credit::FIRST;
-        }
         self.busy += usize::from(scope.callers > 0);
         self.suspended += usize::from(scope.level.credit.is_suspended());
 

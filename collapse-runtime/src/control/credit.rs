@@ -1,13 +1,12 @@
 //! Whether batches are worth sending.
 //!
-//! A batch earns the calls that it answers, and pays for the backend's time, counted in bodies. In
-//! debt, batching is *suspended*: calls run their bodies, which pay the debt off. Then one batch of
-//! one key, a *probe*, tries again. So waste is a small share of the work, whatever causes it.
+//! A batch earns the calls that it answers, and pays for the backend's time, counted in bodies. When
+//! the credit runs out, batching is *suspended*, and calls run their bodies. After a pause, one batch
+//! of one key, a *probe*, tries again.
 
 use std::time::{Duration, Instant};
 
-use super::on;
-use super::tuning::{ALLOWANCE, FADING, GREATEST_LOSS, LONGEST_PAUSE, PAUSE_IN_NEED, REPAYMENT};
+use super::tuning::{ALLOWANCE, FADING, GREATEST_LOSS, LONGEST_PAUSE};
 
 /// What becomes of the next batch to open.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,114 +19,68 @@ pub(crate) enum Admission {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Credit {
-    balance: f64,
-    suspension: Option<Suspension>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Suspension {
-    began: Instant,
-    /// When it began, or when the last probe was sent.
-    last_try: Instant,
-    /// How long after that the next is sent, even in debt. `None` while a probe is on its way.
-    pause: Option<Duration>,
-    /// Bodies have come near their limit since then.
-    is_in_need: bool,
+pub(super) enum Credit {
+    Balance(f64),
+    Suspended { since: Instant, next_probe: Instant },
 }
 
 impl Credit {
-    pub(super) const FIRST: Self = Self {
-        balance: ALLOWANCE,
-        suspension: None,
-    };
+    pub(super) const FIRST: Self = Self::Balance(ALLOWANCE);
 
-    /// What a scope starts with: the merit of its function, and none of its debt.
-    pub(super) fn for_a_scope(&self) -> Self {
-        Self {
-            balance: self.balance.max(ALLOWANCE),
-            suspension: None,
+    /// What a scope starts with: the merit of its function, and none of its losses.
+    pub(super) fn for_a_scope(self) -> Self {
+        match self {
+            Self::Balance(balance) => Self::Balance(balance.max(ALLOWANCE)),
+            Self::Suspended { .. } => Self::FIRST,
         }
     }
 
-    pub(super) fn is_suspended(&self) -> bool {
-        self.suspension.is_some()
-    }
-
-    /// The gain that a scope or a function is given for a batch. A probe is charged in full.
-    pub(super) fn cushion(&self, gain: f64, is_for_a_scope: bool) -> f64 {
-        match (self.is_suspended(), is_for_a_scope && on("scope_half")) {
-            (true, _) => gain,
-            _ if !on("cushion") => gain,
-            (false, true) => gain.max(-GREATEST_LOSS.max(self.balance / 2.0)),
-            (false, false) => gain.max(-GREATEST_LOSS),
-        }
+    pub(super) fn is_suspended(self) -> bool {
+        matches!(self, Self::Suspended { .. })
     }
 
     /// Whether it has lost less than a query, so that forgetting it forgives little.
-    pub(super) fn is_whole(&self) -> bool {
-        self.balance > ALLOWANCE - 1.0 && !self.is_suspended()
+    pub(super) fn is_whole(self) -> bool {
+        matches!(self, Self::Balance(balance) if balance > ALLOWANCE - 1.0)
+    }
+
+    /// The most that one batch may cost a scope. Its function loses [`GREATEST_LOSS`] at most.
+    pub(super) fn greatest_loss_of_a_scope(self) -> f64 {
+        match self {
+            Self::Balance(balance) => GREATEST_LOSS.max(balance / 2.0),
+            Self::Suspended { .. } => GREATEST_LOSS,
+        }
     }
 
     /// Whether a batch may leave, if only as a probe.
-    pub(super) fn allows_a_batch(&self, now: Instant) -> bool {
-        self.suspension.is_none_or(|suspension| {
-            let longest = match suspension.is_in_need || !on("need") {
-                true => PAUSE_IN_NEED,
-                false => LONGEST_PAUSE,
-            };
-            let pause = suspension.pause.unwrap_or(longest).min(longest);
-            let is_paid_off = self.balance >= 0.0 && suspension.pause.is_some();
-            is_paid_off || (now >= suspension.last_try + pause && on("pause"))
-        })
+    pub(super) fn allows_a_batch(self, now: Instant) -> bool {
+        !matches!(self, Self::Suspended { next_probe, .. } if now < next_probe)
     }
 
     pub(super) fn probe_sent(&mut self, now: Instant) {
-        if let Some(suspension) = &mut self.suspension {
-            (suspension.last_try, suspension.pause) = (now, None);
-            (suspension.is_in_need, self.balance) = (false, 0.0);
+        if let Self::Suspended { next_probe, .. } = self {
+            *next_probe = now + LONGEST_PAUSE;
         }
     }
 
-    /// A batch has ended, and has saved the backend the work of `gain` bodies, or wasted it.
-    pub(super) fn settle(
-        &mut self,
-        gain: f64,
-        is_probe: bool,
-        least_pause: Duration,
-        now: Instant,
-    ) {
-        match &mut self.suspension {
-            None => {
-                if on("fading") {
-                    self.balance += (ALLOWANCE - self.balance) * FADING;
+    /// A batch has saved the backend the work of `gain` bodies, or below zero has wasted it. Should
+    /// batching be suspended now, the next probe comes after `pause` at the soonest.
+    pub(super) fn settle(&mut self, gain: f64, is_probe: bool, pause: Duration, now: Instant) {
+        let since = match *self {
+            Self::Balance(old) => {
+                let balance = old + (ALLOWANCE - old) * FADING + gain;
+                if balance >= 0.0 {
+                    return *self = Self::Balance(balance);
                 }
-                self.balance += gain;
-                self.suspension = (self.balance < 0.0).then_some(Suspension {
-                    began: now,
-                    last_try: now,
-                    pause: Some(least_pause),
-                    is_in_need: false,
-                });
+                now
             }
-            // Batches from before the suspension are no news.
-            Some(_) if !is_probe => {}
-            Some(_) if gain >= 0.0 => *self = Self::FIRST,
-            Some(suspension) => {
-                // Pauses double, so that a short fault ends soon and a long one costs little.
-                suspension.pause = Some(least_pause.max(now - suspension.began));
-                self.balance = gain;
-            }
-        }
-    }
-
-    /// A body has ended.
-    pub(super) fn repay(&mut self, was_near_limit: bool) {
-        if let Some(suspension) = &mut self.suspension {
-            if on("repayment") {
-                self.balance += REPAYMENT;
-            }
-            suspension.is_in_need |= was_near_limit;
-        }
+            // A batch from before the suspension is no news.
+            Self::Suspended { .. } if !is_probe => return,
+            Self::Suspended { .. } if gain >= 0.0 => return *self = Self::FIRST,
+            Self::Suspended { since, .. } => since,
+        };
+        // Pauses double, so that a short fault ends soon and a long one costs little.
+        let next_probe = now + pause.max(now - since).min(LONGEST_PAUSE);
+        *self = Self::Suspended { since, next_probe };
     }
 }

@@ -6,8 +6,6 @@ use super::credit::Credit;
 use super::limit::Limit;
 use super::times::Times;
 use super::tuning::{CHANCE, FIRST_BODIES, HARMLESS_QUEUE, IMPATIENCE, LATE_PENALTY};
-use super::{knob, on};
-use crate::config::Limits;
 
 /// What became of one call of the batch function.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,28 +64,19 @@ pub(crate) struct Conditions {
     pub(crate) is_suspended: bool,
     /// The backend has a standing queue.
     pub(crate) is_congested: bool,
-    /// A batch is not late before it has run for this long, since no body would beat it.
-    pub(crate) patience: Duration,
+    /// Waiting beyond `max_wait` has not lately made callers late.
+    pub(crate) is_patient: bool,
     /// What bodies have been taking.
     pub(crate) body_time: Duration,
     /// What batches have been taking.
     pub(crate) batch_time: Duration,
-    /// The most keys for a batch, if each costs nearly what a body does.
-    pub(crate) size_if_keys_cost: Option<usize>,
 }
 
 impl Conditions {
-    /// The limits for a new batch. A written `window_ms` is left to gather what it will.
-    pub(crate) fn fit(&self, mut limits: Limits) -> Limits {
-        if let (Some(size), None) = (self.size_if_keys_cost, limits.window) {
-            limits.max_batch_size = limits.max_batch_size.min(size);
-        }
-        limits
-    }
-
-    /// Finding a bad key by halves sends each key about twice more. Bodies may be less work.
-    pub(crate) fn halving_pays(&self) -> bool {
-        self.size_if_keys_cost.is_none() || !on("no_halving")
+    /// A batch is not late before it has had this long, since no body would beat it. A probe always
+    /// gets it, or on a slow backend none could ever succeed.
+    pub(crate) fn patience(&self, is_probe: bool) -> Duration {
+        self.body_time * CHANCE * u32::from(self.is_patient || is_probe)
     }
 
     /// How long an attempt may run before it seems hung, when `hangs` earlier ones have.
@@ -127,24 +116,15 @@ impl Level {
     }
 
     pub(super) fn conditions(&self, max_wait: Duration, now: Instant) -> Conditions {
-        let is_congested = self.limit.is_congested();
-        let mut conditions = Conditions {
+        let is_patient = self.bodies_seen >= FIRST_BODIES
+            && self.impatient_until.is_none_or(|until| now >= until);
+        Conditions {
             is_suspended: self.credit.is_suspended(),
-            is_congested,
-            patience: Duration::ZERO,
+            is_congested: self.limit.is_congested(),
+            is_patient,
             body_time: self.times.body(max_wait),
             batch_time: self.times.batch(),
-            size_if_keys_cost: self.times.size_if_keys_cost(max_wait),
-        };
-        if self.bodies_seen < FIRST_BODIES {
-            return conditions;
         }
-        if is_congested && on("congested_patient") {
-            conditions.patience = conditions.time_to_hang(max_wait, 0);
-        } else if self.impatient_until.is_none_or(|until| now >= until) && on("patience") {
-            conditions.patience = conditions.body_time * CHANCE;
-        }
-        conditions
     }
 
     /// How many bodies' work the batch has saved the backend. Waste is below zero.
@@ -162,31 +142,38 @@ impl Level {
                 -excess
             }
             _ if took < max_wait / 2 => -cost,
-            _ => -cost * knob("dropped", LATE_PENALTY),
+            _ => -cost * LATE_PENALTY,
         }
     }
 
-    pub(super) fn learn(&mut self, lesson: &Lesson, gain: f64, max_wait: Duration, now: Instant) {
+    /// The credit falls by `greatest_loss` at most.
+    pub(super) fn learn(
+        &mut self,
+        lesson: &Lesson,
+        gain: f64,
+        greatest_loss: f64,
+        max_wait: Duration,
+        now: Instant,
+    ) {
         let took = now - lesson.began;
-        let wasted = self
-            .times
-            .body(max_wait)
-            .mul_f64((-gain).max(0.0) * f64::from(u8::from(on("wasted"))));
+        // The more of the backend's time a probe wastes, the rarer they must be.
+        let wasted = self.times.body(max_wait).mul_f64((-gain).max(0.0));
+        let pause = if lesson.is_probe {
+            wasted.max(max_wait)
+        } else {
+            max_wait
+        };
         self.credit
-            .settle(gain, lesson.is_probe, wasted.max(max_wait), now);
+            .settle(gain.max(-greatest_loss), lesson.is_probe, pause, now);
         if matches!(lesson.ending, Ending::Replied { .. }) {
             self.note_reply(took, max_wait, now);
             self.times.note_batch(lesson.keys, lesson.began, took);
         }
-        match lesson.ending {
+        let answered_all = matches!(lesson.ending, Ending::Replied { unanswered: 0, .. });
+        match (answered_all, lesson.was_awaited_longer) {
+            (false, true) => self.impatient_until = Some(now + took * IMPATIENCE),
             // Its callers found no slot, or they would have left. So batches are needed, and work.
-            Ending::Replied { unanswered: 0, .. } if took > max_wait && on("forgive") => {
-                self.impatient_until = None
-            }
-            Ending::Replied { unanswered: 0, .. } => {}
-            _ if lesson.was_awaited_longer && on("impatience") => {
-                self.impatient_until = Some(now + took * IMPATIENCE)
-            }
+            (true, false) if took > max_wait => self.impatient_until = None,
             _ => {}
         }
     }
@@ -195,17 +182,12 @@ impl Level {
         let took = now - body.began;
         self.bodies_seen = self.bodies_seen.saturating_add(1);
         let is_quick = self.times.is_quick(took, max_wait);
-        if !is_quick && self.limit.is_at_its_lowest() && on("rebase") {
+        if !is_quick && self.limit.is_at_its_lowest() {
             self.times.expect_slower(took, max_wait);
         }
         if body.role != Role::StandIn {
             self.limit.body_ended();
         }
-        let is_near_limit = body.role
-            == Role::Fallback {
-                is_near_limit: true,
-            };
-        self.credit.repay(is_near_limit);
         let Some(is_ok) = body.is_ok else {
             // One that was dropped shows only that the backend takes at least this long.
             if !is_quick {
@@ -219,7 +201,12 @@ impl Level {
         } else {
             self.limit.note_reply(body.began, true, now);
         }
-        if is_near_limit {
+        if matches!(
+            body.role,
+            Role::Fallback {
+                is_near_limit: true
+            }
+        ) {
             self.limit.raise(body.began);
         }
     }

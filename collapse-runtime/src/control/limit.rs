@@ -6,7 +6,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::on;
 use super::tuning::{FIRST_LIMIT, LOWEST_LIMIT, SEVERAL};
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +47,7 @@ impl Limit {
     /// The limit for bodies whose slots have not lapsed. Under congestion the others are most likely
     /// still in the backend's queue, and so count too.
     pub(super) fn slots_now(&self) -> usize {
-        match self.is_congested && self.running > self.slots() && on("count_lapsed") {
+        match self.is_congested && self.running > self.slots() {
             true => LOWEST_LIMIT as usize,
             false => self.slots(),
         }
@@ -75,7 +74,7 @@ impl Limit {
     /// A body has returned that took one of the last free slots.
     pub(super) fn raise(&mut self, began: Instant) {
         if self.last_unqueued >= Some(began) {
-            self.slots += super::knob("growth", 1.0);
+            self.slots += 1.0;
         }
     }
 
@@ -84,6 +83,10 @@ impl Limit {
             self.last_unqueued = self.last_unqueued.max(Some(began));
             (self.is_congested, self.slow_replies) = (false, 0);
             self.round_began = (self.running > 0).then_some(now);
+            // A low limit that nothing uses is left from an old fault.
+            if self.running == 0 && self.slots() < FIRST_LIMIT {
+                self.slots += 1.0;
+            }
         } else {
             self.slow_replies += 1;
             self.round_began.get_or_insert(now);
@@ -95,8 +98,8 @@ impl Limit {
         let is_more_than_chance = self.slow_replies + self.running >= SEVERAL;
         if is_more_than_chance && self.round_began.is_some_and(|began| now >= began + round) {
             // Until so few run, the last cut has had no chance to help.
-            if on("halving") && (self.running <= self.slots() || !on("one_cut")) {
-                self.slots = (self.slots * super::knob("cut", 0.5)).max(LOWEST_LIMIT);
+            if self.running <= self.slots() {
+                self.slots = (self.slots / 2.0).max(LOWEST_LIMIT);
             }
             self.is_congested = true;
             self.round_began = (self.running > 0).then_some(now);

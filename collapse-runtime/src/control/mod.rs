@@ -20,21 +20,3 @@ pub(crate) use self::level::{Body, Conditions, Ending, Lesson, Role};
 pub(crate) use self::period::period;
 pub(crate) use self::quota::{MOST_TRIES, Pauses, spacing};
 pub(crate) use self::tuning::{FIRST_LIMIT, LONE_BATCHES};
-
-// TUNING
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    static KNOBS: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        let all = std::env::var("KNOBS").unwrap_or_default();
-        all.split(',')
-            .filter_map(|it| it.split_once('='))
-            .map(|(k, v)| (k.to_owned(), v.parse().unwrap()))
-            .collect()
-    });
-    KNOBS
-        .iter()
-        .find(|it| it.0 == name)
-        .map_or(default, |it| it.1)
-}
-pub(crate) fn on(name: &str) -> bool {
-    knob(name, 1.0) != 0.0
-}

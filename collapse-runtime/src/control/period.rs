@@ -24,11 +24,10 @@ pub(crate) fn period(
         (None, in_flight) => Duration::from_millis(1 << (in_flight - 1).min(40)),
     };
     let period = period.min(limits.max_wait.mul_f64(LONGEST_PERIOD));
-    if !conditions.is_congested || !on("congested_period") {
+    if !conditions.is_congested {
         return period;
     }
     // The queue may be of many scopes' batches, which no scope's own count shows.
     let for_the_queue = conditions.batch_time.mul_f64(LONGEST_PERIOD);
     period.max(for_the_queue.min(limits.max_wait.mul_f64(CONGESTED_PERIOD)))
 }
-use super::on;

@@ -2,16 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::tuning::{CHANCE, HARMLESS_QUEUE, LEAST_UNIT, LONGEST_PERIOD, SEVERAL, SMOOTHING};
-use super::{knob, on};
+use super::tuning::{CHANCE, HARMLESS_QUEUE, LEAST_UNIT, SMOOTHING};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Times {
     /// What a query takes when it need not queue.
     quickest: Option<Duration>,
     best_batch: Option<BestBatch>,
-    /// A large batch has been overtaken by far, so its time was not all spent in a queue.
-    has_seen_a_long_batch: bool,
     /// By how much bodies have been overtaken. A queue keeps its order, so this is all chance.
     spread: Duration,
     /// What bodies have been taking, with any queue.
@@ -46,9 +43,6 @@ impl Times {
     pub(super) fn body(&self, max_wait: Duration) -> Duration {
         // A hung batch delays bodies, and must not earn more patience by that.
         let most = slowest_quick(self.quickest.unwrap_or_default(), max_wait) + self.spread;
-        if !on("body_cap") {
-            return self.body.unwrap_or_default();
-        }
         self.body.unwrap_or_default().min(most)
     }
 
@@ -72,6 +66,13 @@ impl Times {
         max_wait.max((self.quickest.unwrap_or_default() + self.spread) * CHANCE)
     }
 
+    /// How long a body keeps its slot. It must outlast the backend's queue, or lapses would let in more
+    /// bodies the longer that gets.
+    pub(super) fn lease(&self, max_wait: Duration) -> Duration {
+        self.round(max_wait)
+            .max(self.body.unwrap_or_default() * CHANCE)
+    }
+
     pub(super) fn note_body(&mut self, began: Instant, took: Duration, max_wait: Duration) {
         let overtaken_by = self.overtaken_by(began);
         self.note_reply(began, took);
@@ -79,19 +80,15 @@ impl Times {
         let usual = self.body.or(self.quickest).unwrap_or(took);
         let took = took.min(slowest_quick(usual, max_wait));
         self.body = Some(smoothed(self.body, took));
-        if on("spread") {
-            self.spread = smoothed(Some(self.spread), overtaken_by.min(took));
-        }
+        self.spread = smoothed(Some(self.spread), overtaken_by.min(took));
     }
 
     pub(super) fn note_batch(&mut self, keys: usize, began: Instant, took: Duration) {
-        let is_long = self.overtaken_by(began) > self.quickest.unwrap_or(took) * CHANCE;
-        self.has_seen_a_long_batch |= (is_long || !on("long_batch")) && keys >= SEVERAL;
         self.note_reply(began, took);
         self.batch = Some(smoothed(self.batch, took));
         self.best_batch = Some(BestBatch::of(self.best_batch, keys, took));
         // Bodies may last have run during a fault. They would take no longer than a batch does.
-        if self.body.is_some_and(|body| took < body) && on("batch_lowers_body") {
+        if self.body.is_some_and(|body| took < body) {
             self.body = Some(smoothed(self.body, took));
         }
     }
@@ -127,38 +124,20 @@ impl Times {
             return 0.0;
         };
         let in_bodies = |time: Duration, body: Duration| {
-            time.div_duration_f64(body.max(max_wait.mul_f64(knob("unit", LEAST_UNIT))))
+            time.div_duration_f64(body.max(max_wait.mul_f64(LEAST_UNIT)))
         };
         // In a queue it would have been ahead of the queries that began later, and yet were answered.
-        // That does not show where slow batches hold every connection. What keys cost at best does.
+        let overtaken = in_bodies(self.overtaken_by(began), body);
+        // That does not show where slow batches hold every connection. What a batch costs at best does.
         let best = BestBatch::of(self.best_batch, keys, took);
-        let for_keys = best.time.max(best.time_per_key * keys as u32);
-        let overtaken = if on("overtaken") {
-            in_bodies(self.overtaken_by(began), body)
-        } else {
-            0.0
-        };
-        let by_keys = if on("for_keys") {
-            in_bodies(for_keys, quickest + self.spread)
-        } else {
-            0.0
-        };
-        overtaken.max(by_keys).floor().max(1.0) - 1.0
-    }
-
-    /// Where each key adds much of a query's time, a large batch saves little, and keeps its callers
-    /// waiting on one connection while others are idle. Gives the most keys to send there.
-    pub(super) fn size_if_keys_cost(&self, max_wait: Duration) -> Option<usize> {
-        let best = self.best_batch.filter(|_| self.has_seen_a_long_batch)?;
-        let (per_key, quickest) = (best.time_per_key, best.time.max(self.quickest?));
-        let longest = max_wait.mul_f64(LONGEST_PERIOD);
-        let size = || (longest.div_duration_f64(per_key) as usize).max(SEVERAL);
-        (per_key * SEVERAL as u32 > quickest * CHANCE && on("size")).then(size)
+        let at_best = best.time.max(best.time_per_key * keys as u32);
+        let at_best = in_bodies(at_best, quickest + self.spread);
+        overtaken.max(at_best).floor().max(1.0) - 1.0
     }
 }
 
 fn slowest_quick(usual: Duration, max_wait: Duration) -> Duration {
-    usual * CHANCE + max_wait.mul_f64(knob("harmless", HARMLESS_QUEUE))
+    usual * CHANCE + max_wait.mul_f64(HARMLESS_QUEUE)
 }
 
 fn smoothed(average: Option<Duration>, took: Duration) -> Duration {

@@ -29,22 +29,15 @@ pub(super) const GREATEST_LOSS: f64 = 4.0;
 /// a new fault, and rare failures never add up.
 pub(super) const FADING: f64 = 1.0 / 128.0;
 
-/// What each body pays off a debt. So probes that fail add a twentieth to the backend's work.
-pub(super) const REPAYMENT: f64 = 0.05;
-
 /// A batch that is late and then answers nobody pays this many times over. Its query may go on at the
-/// server, and probes that delay their callers must be rarer than one call in a hundred.
+/// server, and its callers have waited in vain.
 pub(super) const LATE_PENALTY: f64 = 5.0;
 
 /// Time is charged in units of at least this part of the wait. A shorter delay may be the scheduler's.
 pub(super) const LEAST_UNIT: f64 = 0.02;
 
-/// However deep the debt, a probe is sent this often while bodies do not cope, so that latency is
-/// normal again in the promised time.
-pub(super) const PAUSE_IN_NEED: Duration = Duration::from_secs(6);
-
-/// And this often while they do, when a probe can only disturb them.
-pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A probe is sent at least this often, so that batching resumes in the promised time.
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(6);
 
 /// How many bodies may run before any has been timed.
 pub(crate) const FIRST_LIMIT: usize = 64;
@@ -61,7 +54,7 @@ pub(super) const CHANCE: u32 = 2;
 /// An average moves this share of the way to each new time.
 pub(super) const SMOOTHING: f64 = 0.125;
 
-/// This many keys in a batch show what a key costs, and this many slow queries are more than bad luck.
+/// This many slow queries are more than bad luck.
 pub(super) const SEVERAL: usize = 8;
 
 /// So many bodies run before anything is concluded from their time. So few can harm no backend.
@@ -71,5 +64,5 @@ pub(super) const FIRST_BODIES: usize = 32;
 /// one call in a hundred is late at most.
 pub(super) const IMPATIENCE: u32 = 100;
 
-/// The debts of this many idle scopes are remembered.
+/// The losses of this many idle scopes are remembered.
 pub(super) const IDLE_SCOPES: usize = 32;

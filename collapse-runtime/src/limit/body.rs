@@ -173,7 +173,7 @@ impl Drop for BodySlot {
             ..
         } = &self.held
         {
-            slot.set_limit(limit);
+            slot.body_ended(self.body.is_ok.is_none(), limit);
         }
     }
 }

@@ -88,8 +88,14 @@ impl Slot {
         self.gate.update(|state, _| state.line.is_for_turns = true);
     }
 
-    pub(super) fn set_limit(&self, limit: usize) {
-        self.gate.update(|state, _| state.line.limit = limit);
+    /// Its body has ended, or `was_dropped`, and this is the limit now.
+    pub(super) fn body_ended(&self, was_dropped: bool, limit: usize) {
+        self.gate.update(|state, now| {
+            state.line.limit = limit;
+            if was_dropped {
+                state.line.reverse(now);
+            }
+        });
     }
 }
 

@@ -19,8 +19,8 @@ pub(super) type Holder = (Instant, u64);
 #[derive(Default)]
 pub(super) struct Line {
     pub(super) limit: usize,
-    /// Whether the newest go first for a while after a slot has lapsed. Those next to a stuck caller
-    /// in the line may well be stuck in the same way.
+    /// Whether the newest go first for a while after a holder is stuck or has given up. Those next to it
+    /// in the line may well do the same.
     pub(super) may_reverse: bool,
     reversed_until: Option<Instant>,
     /// Its slots are left to lapse, with no holder to keep the gate alive. So the gate's timer must.
@@ -84,12 +84,15 @@ impl Line {
     pub(super) fn expire(&mut self, now: Instant) {
         while self.first_holder_lapses().is_some_and(|lapse| lapse <= now) {
             self.holders.pop_first();
-            self.reversed_until =
-                (self.may_reverse && crate::control::on("reverse")).then(|| now + self.lease);
+            self.reverse(now);
         }
         if self.offers_lapse.is_some_and(|lapse| lapse <= now) {
             self.offers.clear();
         }
+    }
+
+    pub(super) fn reverse(&mut self, now: Instant) {
+        self.reversed_until = self.may_reverse.then(|| now + self.lease);
     }
 
     /// The callers to wake, one for each free slot.

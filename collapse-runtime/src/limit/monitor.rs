@@ -126,12 +126,12 @@ impl Monitor {
             settings,
             telemetry,
         } = self.owner;
-        let (max_wait, max_batch_size) = (settings.max_wait(), settings.max_batch_size());
+        let max_wait = settings.max_wait();
         let mut controller = self.controller.lock();
         let (was_suspended, old_limit) = (controller.suspended_scopes(), controller.shared_limit());
         let result = change(&mut controller, max_wait);
         let (suspended, limit) = (controller.suspended_scopes(), controller.shared_limit());
-        let is_calm = controller.is_calm(max_wait, max_batch_size, now);
+        let is_calm = controller.is_calm(max_wait, now);
         // Every call reads it, and a write would take it out of their cores' caches.
         if is_calm != self.is_calm.load(Relaxed) {
             self.is_calm.store(is_calm, Relaxed);

@@ -274,8 +274,7 @@ impl Run {
         if is_alone {
             return self.for_the_body(refused);
         }
-        let conditions = self.partition.conditions(rt::now());
-        if conditions.is_suspended || !conditions.halving_pays() {
+        if self.partition.conditions(rt::now()).is_suspended {
             let one_by_one = (0..refused.items.len()).rev();
             self.unsent
                 .extend(one_by_one.map(|last| refused.split_off(last)));

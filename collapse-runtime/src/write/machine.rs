@@ -322,7 +322,10 @@ impl<E, W: Clone> Machine<E, W> {
         mut notify: impl FnMut(&E, Notice),
     ) -> Plan {
         let deadline = self.report_overdue(limits, now, &mut notify);
-        let (mut late, patience) = (Vec::new(), self.conditions.patience.max(limits.max_wait));
+        let (mut late, patience) = (
+            Vec::new(),
+            self.conditions.patience(false).max(limits.max_wait),
+        );
         let next_late = self.flights.find_late(patience, now, &mut late);
         let (stuck, next_stuck) = self.flights.review(limits.max_wait, now);
         let start = self.next_start(limits, now);

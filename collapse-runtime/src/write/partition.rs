@@ -13,7 +13,6 @@ use super::mailbox::Mailbox;
 use super::rows::Row;
 use super::visit_count::VisitCount;
 use super::writer::{Item, Writer};
-use crate::config::Limits;
 use crate::control::{Admission, Conditions, Ending, Lesson};
 use crate::function::{self, PartitionKey};
 use crate::limit::{BodyPlace, BodySlot, Monitor};
@@ -186,16 +185,9 @@ impl Partition {
         self.monitor.learn(self.key.fingerprint, lesson, rt::now());
     }
 
-    fn limits(&self, conditions: &Conditions) -> Limits {
-        conditions.fit(self.function.settings.limits())
-    }
-
     pub(super) fn gather(self: &Arc<Self>) -> Gathered<Entry, Arc<dyn Writer>> {
-        self.update(|state, now| {
-            state
-                .machine
-                .gather(&self.limits(&self.conditions(now)), now)
-        })
+        let limits = self.function.settings.limits();
+        self.update(|state, now| state.machine.gather(&limits, now))
     }
 
     /// Gives back rows, and with a `flight` its slot. Do so before their callers are woken, and carry out
@@ -237,7 +229,9 @@ impl Partition {
         let conditions = self.conditions(now);
         let may_probe = || self.monitor.admit(self.key.fingerprint, now) == Admission::Probe;
         state.machine.set_conditions(conditions, may_probe);
-        let plan = state.machine.plan(&self.limits(&conditions), now, note);
+        let plan = state
+            .machine
+            .plan(&self.function.settings.limits(), now, note);
         let retires = state.machine.is_idle() && self.visits.retire();
         let is_news = retires || has_overdue;
         Chores {

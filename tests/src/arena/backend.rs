@@ -99,7 +99,7 @@ impl Backend {
         if self.refuses_at_once(false) {
             return self.refuse(connection).await;
         }
-        let ends = self.end_of(self.read_ms(self.scenario.query_ms, &[key]), 1);
+        let ends = self.end_of(self.read_ms(self.scenario.query_ms, &[key]), 1, false);
         self.work(connection, ends).await?;
         self.row(scope, key, version).ok_or(Error::NotFound)
     }
@@ -113,7 +113,7 @@ impl Backend {
         if self.refuses_at_once(self.is_bad_batch(keys)) {
             return self.refuse(connection).await;
         }
-        let ends = self.end_of(self.read_ms(self.scenario.batch_ms, keys), keys.len());
+        let ends = self.end_of(self.read_ms(self.scenario.batch_ms, keys), keys.len(), true);
         self.work(connection, ends).await?;
         if self.is_bad_batch(keys) {
             return Err(Error::Refused);
@@ -161,7 +161,7 @@ impl Backend {
         if self.refuses_at_once(is_bad) {
             return self.refuse(connection).await;
         }
-        let ends = self.end_of(usual_ms, items.len());
+        let ends = self.end_of(usual_ms, items.len(), false);
         if !is_bad {
             // Noted now, because the server commits even if this future is dropped.
             self.commit(items, scope, ends);
@@ -221,11 +221,12 @@ impl Backend {
     }
 
     /// When a query that gets its connection now will end.
-    fn end_of(&self, usual_ms: u64, keys: usize) -> u64 {
+    fn end_of(&self, usual_ms: u64, keys: usize, is_batch: bool) -> u64 {
         let (mut begins, mut fixed_ms) = (self.now(), usual_ms);
         for fault in self.scenario.faults_at(self.now()) {
             match fault {
                 Fault::AllTake(ms) => fixed_ms = ms.max(usual_ms),
+                Fault::BatchesTake(ms) if is_batch => fixed_ms = ms.max(usual_ms),
                 Fault::AllStall => begins = self.scenario.fault_end().expect("a stall ends"),
                 _ => {}
             }

@@ -1,6 +1,8 @@
 //! The named cases: loads and faults under which batching is apt to do harm.
 
-use super::scenario::Fault::{AllFail, AllStall, AllTake, BatchesFail, BatchesHang, OneBatchHangs};
+use super::scenario::Fault::{
+    AllFail, AllStall, AllTake, BatchesFail, BatchesHang, BatchesTake, OneBatchHangs,
+};
 use super::scenario::Load::{self, Burst, Clients, Rate};
 use super::scenario::{Scenario, SlowKeys};
 use super::trial::Case;
@@ -16,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         slow_keys(),
         refusals(),
         writes(),
+        lasting_changes(),
     ]
     .concat()
 }
@@ -36,6 +39,16 @@ fn big(query_ms: u64, rate: u32) -> Scenario {
 
 fn pool(size: usize, query_ms: u64, rate: u32) -> Scenario {
     Scenario::new(Some(size), query_ms, Rate(rate))
+}
+
+/// What was learnt in the first seconds no longer holds.
+#[rustfmt::skip]
+fn lasting_changes() -> Vec<Case> {
+    let absent = Scenario { absent: 0.5, seconds: 40, ..big(20, 200) };
+    vec![
+        case("all_get_slower", absent.later_always(AllTake(300)), &[NoWorse]),
+        case("batches_get_slower", Scenario { scopes: 4, ..pool(4, 10, 200) }.later_always(BatchesTake(300)), &[NoWorse]),
+    ]
 }
 
 /// Direct calls cope with all of these.

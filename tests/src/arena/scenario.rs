@@ -34,6 +34,8 @@ pub enum Fault {
     AllStall,
     /// Any query that gets its connection in the span takes this long, plus its cost by key.
     AllTake(u64),
+    /// The same for a read's batches alone, as when their query gets a worse plan.
+    BatchesTake(u64),
 }
 
 /// The first `count` keys `of_every` so many make any read that holds them take `ms`. Latency is
@@ -152,6 +154,15 @@ impl Scenario {
         }
     }
 
+    /// Adds a fault that begins at 2 s and outlasts the run, so that the policy has known better times.
+    pub fn later_always(self, fault: Fault) -> Self {
+        let passing_fault = Some((fault, 2000..u64::MAX));
+        Self {
+            passing_fault,
+            ..self
+        }
+    }
+
     pub fn end(&self) -> u64 {
         self.seconds * 1000
     }
@@ -163,7 +174,8 @@ impl Scenario {
 
     /// When the passing fault ends.
     pub fn fault_end(&self) -> Option<u64> {
-        self.passing_fault.as_ref().map(|(_, span)| span.end)
+        let end = self.passing_fault.as_ref().map(|(_, span)| span.end);
+        end.filter(|end| *end < self.end())
     }
 
     pub(super) fn faults_at(&self, now: u64) -> impl Iterator<Item = Fault> {

@@ -117,6 +117,7 @@ impl Trial {
 
     /// `None` unless there is a fault that ends.
     pub fn recovery(&self, mode: Mode) -> Option<Recovery> {
+        self.case.scenario.fault_end()?;
         let (_, fault) = self.case.scenario.passing_fault.clone()?;
         Some(self.recovery_from(fault, mode))
     }

@@ -102,3 +102,31 @@ async fn no_body_runs_however_long_batches_keep_timing_out() {
     assert_eq!(answers(quick.clients("a bb", len)).await, [Ok(1), Ok(2)]);
     assert!(slow.bodies.take().is_empty() && quick.bodies.take().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_a_slot_or_for_another_callers_body_ends_at_the_deadline() {
+    use collapse_tests::backend::*;
+
+    collapsed!(
+        one_body,
+        max_concurrent_fallbacks = 1,
+        on_timeout = || Error(Some(0))
+    );
+    let backend = Backend::new(&[Fail(200)], &[Succeed(400)]);
+    let call = |id| one_body(backend.clone(), backend.key(id));
+    let timed = async |id| (call(id).await.is_ok(), backend.now());
+    let ends = tokio::join!(timed(1), timed(1), timed(2));
+    assert_eq!(ends, ((true, 600), (false, 500), (false, 500)));
+    assert_eq!(backend.bodies(), [200]);
+}
+
+#[tokio::test]
+async fn a_blocked_runtime_gives_the_error_and_runs_no_body() {
+    use collapse_tests::backend::*;
+
+    collapsed!(strict, on_timeout = || Error(None));
+    let backend = Backend::new(&[Hang], &[]);
+    let answer = futures::executor::block_on(strict(backend.clone(), backend.key(1)));
+    assert!(answer.is_err());
+    assert_eq!((backend.batches().len(), backend.bodies().len()), (1, 0));
+}

@@ -70,6 +70,8 @@ named! {
     writes_lock,
     writes_poisoned,
     writes_one_hangs,
+    all_get_slower,
+    batches_get_slower,
 }
 
 /// The first random cases that test the `nth` promise.

@@ -111,11 +111,6 @@ impl Machine {
         capacity: usize,
         now: Instant,
     ) -> BatchId {
-        // Under a rate it is requests that are scarce, whatever each key costs.
-        let limits = match self.scope.pacing {
-            Pacing::Rate => limits,
-            Pacing::None | Pacing::Pauses => self.scope.conditions.fit(limits),
-        };
         let (id, callers) = (self.batches.vacant_key(), Callers::with_capacity(capacity));
         let batch = Batch::new(id, limits, admission, callers, now);
         self.scope.in_flight += usize::from(batch.is_in_flight());

@@ -40,7 +40,7 @@ pub(super) enum Phase {
 pub(super) enum Resend {
     Whole,
     InHalves,
-    /// Bodies are less work: it is down to one key, or each key costs nearly what a body does.
+    /// It is down to one key, for which the body is less work.
     Never,
 }
 

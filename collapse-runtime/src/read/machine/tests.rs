@@ -326,7 +326,8 @@ fn a_failed_batch_is_halved_only_for_callers_with_no_slot() {
 fn a_batch_is_not_late_while_no_body_would_beat_it() {
     let mut driver = Driver::running(2);
     let conditions = Conditions {
-        patience: Duration::from_millis(1200),
+        is_patient: true,
+        body_time: Duration::from_millis(600),
         ..Conditions::default()
     };
     driver

@@ -190,10 +190,7 @@ pub(in crate::read) fn limits(function: &Function, monitor: &Monitor) -> Limits 
     if pacing(function) != Pacing::None {
         // Bodies would be more requests, and their errors would ask for no pause.
         limits.min_batch_size = None;
-    } else if is_free_to_choose
-        && monitor.has_sent_enough_lone_batches()
-        && crate::control::on("lone")
-    {
+    } else if is_free_to_choose && monitor.has_sent_enough_lone_batches() {
         limits.min_batch_size.get_or_insert(2);
     }
     limits

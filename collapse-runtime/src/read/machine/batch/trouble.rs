@@ -33,7 +33,7 @@ impl Batch {
             return;
         }
         if matches!(self.phase, Phase::Running(_)) && !at.scope.has_hard_deadlines {
-            let patience_ends = self.opened + at.scope.conditions.patience;
+            let patience_ends = self.opened + at.scope.conditions.patience(self.is_probe);
             if at.now < patience_ends {
                 (self.wait, self.was_awaited_longer) = (Wait::Until(patience_ends), true);
                 return;
@@ -214,10 +214,7 @@ impl Batch {
         } else {
             self.wait = Wait::Over(cause);
             self.teach(control::Ending::Failed, at);
-            match at.scope.conditions.halving_pays() {
-                true => self.end_send(Resend::InHalves, at),
-                false => self.end_send(Resend::Never, at),
-            }
+            self.end_send(Resend::InHalves, at);
             self.wake_all(at);
             self.report(Trouble::Failed, at);
         }
