@@ -58,7 +58,7 @@ impl World {
 
     /// The next batch takes all but its first few calls through buffers.
     pub(super) fn expect_many_calls(&self) {
-        self.function.forecast.give_size_hint(2 * MANY_CALLS);
+        self.function.size_hint.give(2 * MANY_CALLS);
     }
 
     fn call_in(&self, scope: &dyn Part, key: u32) -> Task {
