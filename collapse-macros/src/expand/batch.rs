@@ -200,7 +200,9 @@ impl Plan<'_> {
 /// An argument for the batch function that leaves the caller its own.
 fn pass(argument: &(impl ToTokens + Spanned), passing: Passing) -> TokenStream {
     match passing {
-        Passing::Value => code!(argument.span()=> __collapse::SharedArgument::share(&#argument)),
+        Passing::Value => {
+            code!(argument.span()=> __collapse::SharedArgument::share(&#argument, || ()))
+        }
         _ => quote!(#argument),
     }
 }

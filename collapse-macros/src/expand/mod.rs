@@ -231,7 +231,7 @@ fn bind(at: Span, pattern: &Pat, value: &impl ToTokens) -> TokenStream {
 /// Binds the user's own name or pattern to a copy of the argument.
 fn rebind(parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
-    let copy = code!(name.span()=> __collapse::SharedArgument::share(&#name));
+    let copy = code!(name.span()=> __collapse::SharedArgument::share(&#name, || ()));
     let Some(pattern) = parameter.pattern() else {
         let name = unlinted(name);
         return code!(name.span()=> let #name = #copy;);

@@ -58,7 +58,7 @@ fn bind_copy(runtime: &Path, pattern: &Pat, name: &Ident) -> Option<TokenStream>
     let uses = mutable.map(|variable| mention(&variable.ident, variable.mutability));
     (!names.is_empty()).then(|| {
         code!(name.span()=>
-            let mut copy = #runtime::__private::SharedArgument::share(&#name);
+            let mut copy = #runtime::__private::SharedArgument::share(&#name, || ());
             let (#(#unlinted,)*) = { let #pattern = copy; #(#uses)* (#(#names,)*) };
         )
     })

@@ -139,19 +139,22 @@ where
     }
 }
 
+/// `Unnamed` is a closure's type. No one can write it, so the compiler does not advise adding this
+/// trait as a bound.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is passed by value but is not `Clone`",
     label = "the batch function and the body may both need it",
-    note = "take it by reference, or put it in an `Arc`"
+    note = "take it by reference, or put it in an `Arc`",
+    note = "if it is a type parameter, add the bound `Clone`"
 )]
-pub trait SharedArgument {
+pub trait SharedArgument<Unnamed> {
     /// A copy for the batch function. The caller keeps its own for the body.
-    fn share(&self) -> Self;
+    fn share(&self, _: Unnamed) -> Self;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Clone> SharedArgument for T {
-    fn share(&self) -> Self {
+impl<T: Clone, Unnamed> SharedArgument<Unnamed> for T {
+    fn share(&self, _: Unnamed) -> Self {
         self.clone()
     }
 }

@@ -72,7 +72,8 @@ owned_copies! {
 #[diagnostic::on_unimplemented(
     message = "the batch runs in a task of its own, but `{Self}` is not `Send + Sync`",
     label = "that task may use this on another thread",
-    note = "use `Arc` in place of `Rc`, and a `Mutex` or an atomic in place of a `RefCell` or a `Cell`"
+    note = "use `Arc` in place of `Rc`, and a `Mutex` or an atomic in place of a `RefCell` or a `Cell`",
+    note = "for a type parameter, or `Self` in a trait, add the bounds `Send + Sync + 'static` to it or to the trait"
 )]
 pub trait ThreadSafe {
     fn check(&self) {}

@@ -260,3 +260,9 @@ impl Users for Client {
 fn as_dyn(client: Arc<Client>) -> Arc<dyn Users> {
     client
 }
+
+// Cases: context_parameter_without_clone
+#[request_collapser(batch = "with", context(db: _), scope = global)]
+async fn cloned_parameter<E: Clone>(db: E, id: u64) -> User {
+    todo!()
+}

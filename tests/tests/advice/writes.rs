@@ -158,3 +158,12 @@ impl Store for Client {
 fn as_dyn(client: Arc<Client>) -> Arc<dyn Store> {
     client
 }
+
+// Cases: spawn_self_not_send
+#[async_trait]
+trait WithDefault: Send + Sync + 'static {
+    #[write_collapser(batch = "push_all", independent)]
+    async fn push(self: Arc<Self>, event: Event) {}
+
+    async fn push_all(&self, events: &[Event]);
+}
