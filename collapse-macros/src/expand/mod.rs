@@ -56,7 +56,7 @@ pub(crate) fn read(plan: &Plan<'_>) -> TokenStream {
     let at = output.span();
     let shape = code!(at=>
         let shape = (&&&__collapse::ReturnType::<#output>::NEW).shape();
-        let shape = __collapse::CollapsedValue::check(shape).0;
+        let shape = __collapse::CollapsedValue::check(shape, || ()).0;
     );
     let (site, wait) = match plan.options.single_flight {
         Some(_) => (quote!(FlightSite), plan.follow()),
@@ -189,15 +189,8 @@ fn owned(parameter: &Parameter) -> TokenStream {
 fn stored_by(check: &str, parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
     let check = runtime_item(check, name.span());
-    copied(
-        parameter,
-        |borrowed| code!(name.span()=> #check::stored(#borrowed).0),
-    )
-}
-
-/// A copy of the argument, which `stored` makes of a reference to it.
-fn copied(parameter: &Parameter, stored: impl Fn(TokenStream) -> TokenStream) -> TokenStream {
-    let name = &parameter.name;
+    let stored =
+        |borrowed: TokenStream| code!(name.span()=> #check::stored_for(#borrowed, || ()).0);
     match parameter.passing() {
         Passing::OptionalReference => {
             let stored = stored(code!(name.span()=> key));

@@ -99,7 +99,7 @@ fn identity((instance, passing): (TokenStream, Passing)) -> TokenStream {
     let at = instance.span();
     match passing {
         Passing::Reference => code!(at=> &__collapse::Instance(#instance).identity()),
-        _ => code!(at=> &__collapse::LastingAddress::pointee(&#instance)),
+        _ => code!(at=> &__collapse::LastingAddress::pointee(&#instance, || ())),
     }
 }
 
@@ -108,5 +108,5 @@ fn evaluated(expr: &Expr) -> TokenStream {
 }
 
 fn compared(at: Span, borrowed: &TokenStream) -> TokenStream {
-    code!(at=> __collapse::ComparedArgument::part(&__collapse::Compared(#borrowed)))
+    code!(at=> __collapse::ComparedArgument::part(&__collapse::Compared(#borrowed), || ()))
 }

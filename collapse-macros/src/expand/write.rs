@@ -30,14 +30,14 @@ use syn::Expr;
 use syn::spanned::Spanned;
 
 use super::answers::with_result;
-use super::{apply, code, copied, spanning, stored_by, unlinted};
+use super::{apply, code, spanning, stored_by, unlinted};
 use crate::parse::{Batch, Callback, OnMissing, Parameter, Written, borrows, ungrouped};
 use crate::validate::{Plan, unanswered_question};
 
 pub(crate) fn write(plan: &Plan<'_>) -> TokenStream {
     let (runtime, output) = (plan.runtime(), &plan.function.output);
     let shape = code!(output.span()=>
-        let shape = __collapse::WriteResult::check(__collapse::ReturnType::<#output>::NEW).0;
+        let shape = __collapse::WriteResult::check(__collapse::ReturnType::<#output>::NEW, || ()).0;
     );
     let (visit, join, failure) = (plan.visit(), plan.join_writes(), plan.failure());
     let (item, body) = (plan.item_pattern(), plan.original_body());
@@ -124,9 +124,7 @@ impl Plan<'_> {
                 code!(name.span()=> __collapse::MovedItem::check(&#name, || ()).0.via(#name))
             }
             _ if part.holds_a_borrow() => stored_by("BorrowingItem", part),
-            name => copied(part, |borrowed| {
-                code!(name.span()=> __collapse::BorrowedItem::stored_for(#borrowed, || ()).0)
-            }),
+            _ => stored_by("BorrowedItem", part),
         });
         let weight = self.weight();
         let bindings = self.bindings_for(&weight);

@@ -22,15 +22,19 @@ impl<T: ?Sized> Peel for T {}
     note = "if it is a key, add `#[derive(Clone, PartialEq, Eq, Hash)]` to its type",
     note = "if it is a pool, client or cache, list the argument in `context(..)`"
 )]
-pub trait CollapsedKey {
+pub trait CollapsedKey<Unnamed = ()> {
     /// A tuple of one: the key, owned.
     type Checked;
 
     fn stored(&self) -> Self::Checked;
+
+    fn stored_for(&self, _: Unnamed) -> Self::Checked {
+        self.stored()
+    }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> CollapsedKey for T
+impl<T, Unnamed> CollapsedKey<Unnamed> for T
 where
     T: ToOwned<Owned: Hash + Eq + Clone + Send + Sync + 'static> + ?Sized,
 {
@@ -42,7 +46,7 @@ where
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ?Sized> CollapsedKey for T
+impl<T: ?Sized, Unnamed> CollapsedKey<Unnamed> for T
 where
     Decoy<T>: Unmet,
 {
@@ -66,6 +70,10 @@ macro_rules! borrowing {
             type Checked;
 
             fn stored(&self) -> Self::Checked;
+
+            fn stored_for(&self, _: impl Sized) -> Self::Checked {
+                self.stored()
+            }
         }
 
         #[diagnostic::do_not_recommend]
@@ -123,24 +131,23 @@ borrowing!(BorrowingItem, BorrowedItem);
     label = "calls share a batch only if this is equal",
     note = "for a pool, client or cache passed as an argument, list it in `context(..)`",
     note = "for a value such as a tenant, add `#[derive(Clone, PartialEq, Eq, Hash)]` to its type",
-    note = "for `scope`, a field of type `collapse_runtime::Scope` can stand in for a pool"
+    note = "for `scope`, a field of type `collapse_runtime::Scope` can stand in for a pool",
+    note = "for a type parameter, add the bounds `Hash + Eq + Clone + Send + Sync + 'static`"
 )]
-pub trait ComparedArgument {
-    fn part<'a>(value: &'a Compared<'a, Self>) -> &'a dyn Part;
+pub trait ComparedArgument<Unnamed> {
+    fn part<'a>(value: &'a Compared<'a, Self>, _: Unnamed) -> &'a dyn Part;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T> ComparedArgument for T
+impl<T, Unnamed> ComparedArgument<Unnamed> for T
 where
     T: Hash + Eq + ToOwned<Owned: Send + Sync + 'static> + ?Sized,
 {
-    fn part<'a>(value: &'a Compared<'a, Self>) -> &'a dyn Part {
+    fn part<'a>(value: &'a Compared<'a, Self>, _: Unnamed) -> &'a dyn Part {
         value
     }
 }
 
-/// `Unnamed` is a closure's type. No one can write it, so the compiler does not advise adding this
-/// trait as a bound.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is passed by value but is not `Clone`",
     label = "the batch function and the body may both need it",

@@ -1,4 +1,7 @@
-//! A way to make the compiler leave a type unknown after a mistake.
+//! Ways to keep the compiler's errors about a mistake short and true.
+//!
+//! A trait that checks a user's type may take a parameter `Unnamed`, for which the macro passes a
+//! closure. No one can write that type, so the compiler does not advise adding the trait as a bound.
 
 /// `where Decoy<T>: Unmet` marks an impl that never applies. The compiler commits to a trait's only
 /// impl, associated types and all, even if its bounds fail. Given two, it commits to neither.

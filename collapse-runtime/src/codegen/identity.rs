@@ -107,20 +107,20 @@ impl<T: ?Sized> NotCloned for &Instance<'_, T> {}
     note = "under either, keep out one that may be a transaction, with `context(db: Pool)` or `when`",
     note = "or take it by reference, or as an `Arc`"
 )]
-pub trait LastingAddress {
-    fn pointee(&self) -> Identity;
+pub trait LastingAddress<Unnamed> {
+    fn pointee(&self, _: Unnamed) -> Identity;
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ?Sized> LastingAddress for Arc<T> {
-    fn pointee(&self) -> Identity {
+impl<T: ?Sized, Unnamed> LastingAddress<Unnamed> for Arc<T> {
+    fn pointee(&self, _: Unnamed) -> Identity {
         Identity::of::<T>(self)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: ?Sized> LastingAddress for &T {
-    fn pointee(&self) -> Identity {
+impl<T: ?Sized, Unnamed> LastingAddress<Unnamed> for &T {
+    fn pointee(&self, _: Unnamed) -> Identity {
         Identity::of::<T>(self)
     }
 }

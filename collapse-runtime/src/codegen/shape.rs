@@ -141,30 +141,30 @@ probe! {
     label = "callers of one key each get a clone, so it must be `Clone + Send + Sync + 'static`",
     note = "add `#[derive(Clone)]` to the type, or return it in an `Arc`"
 )]
-pub trait CollapsedValue: Sized {
+pub trait CollapsedValue<Unnamed>: Sized {
     /// A tuple of one: the shape.
     type Checked<R>;
 
-    fn check<R>(shape: Shape<R, Self>) -> Self::Checked<R>;
+    fn check<R>(shape: Shape<R, Self>, _: Unnamed) -> Self::Checked<R>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<V: Clone + Send + Sync + 'static> CollapsedValue for V {
+impl<V: Clone + Send + Sync + 'static, Unnamed> CollapsedValue<Unnamed> for V {
     type Checked<R> = (Shape<R, V>,);
 
-    fn check<R>(shape: Shape<R, V>) -> Self::Checked<R> {
+    fn check<R>(shape: Shape<R, V>, _: Unnamed) -> Self::Checked<R> {
         (shape,)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<V> CollapsedValue for V
+impl<V, Unnamed> CollapsedValue<Unnamed> for V
 where
     Decoy<V>: Unmet,
 {
     type Checked<R> = ();
 
-    fn check<R>(_: Shape<R, V>) {}
+    fn check<R>(_: Shape<R, V>, _: Unnamed) {}
 }
 
 /// A trait for each option that builds an error, so that the message can name the option.

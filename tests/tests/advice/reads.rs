@@ -266,3 +266,17 @@ fn as_dyn(client: Arc<Client>) -> Arc<dyn Users> {
 async fn cloned_parameter<E: Clone>(db: E, id: u64) -> User {
     todo!()
 }
+
+// Cases: key_parameter_without_bounds compared_parameter_without_bounds
+#[request_collapser(batch = "of_any_type", positional, key = id)]
+async fn bounded_parameters<T, K>(tenant: &T, id: K) -> T
+where
+    T: std::hash::Hash + Eq + Clone + Send + Sync + 'static,
+    K: std::hash::Hash + Eq + Clone + Send + Sync + 'static,
+{
+    todo!()
+}
+
+async fn of_any_type<T, K>(tenant: &T, ids: &[K]) -> Vec<T> {
+    todo!()
+}

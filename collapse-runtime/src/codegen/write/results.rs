@@ -11,30 +11,30 @@ use crate::codegen::shape::{ReturnType, Shape};
     label = "this comes from the batch's task, so it must be `Send + 'static`",
     note = "use `Arc` in place of `Rc`; for a boxed error, write `Box<dyn Error + Send + Sync>`"
 )]
-pub trait WriteResult: Sized {
+pub trait WriteResult<Unnamed>: Sized {
     /// A tuple of one: the shape. A result is moved whole, so it is its own value.
     type Checked;
 
-    fn check(returned: ReturnType<Self>) -> Self::Checked;
+    fn check(returned: ReturnType<Self>, _: Unnamed) -> Self::Checked;
 }
 
 #[diagnostic::do_not_recommend]
-impl<R: Send + 'static> WriteResult for R {
+impl<R: Send + 'static, Unnamed> WriteResult<Unnamed> for R {
     type Checked = (Shape<R, R>,);
 
-    fn check(_: ReturnType<R>) -> Self::Checked {
+    fn check(_: ReturnType<R>, _: Unnamed) -> Self::Checked {
         (Shape(PhantomData),)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<R> WriteResult for R
+impl<R, Unnamed> WriteResult<Unnamed> for R
 where
     Decoy<R>: Unmet,
 {
     type Checked = ();
 
-    fn check(_: ReturnType<R>) {}
+    fn check(_: ReturnType<R>, _: Unnamed) {}
 }
 
 impl<R> Shape<R, R> {
