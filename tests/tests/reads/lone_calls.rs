@@ -37,7 +37,8 @@ async fn calls_that_are_ready_together_still_share_a_batch() {
 async fn with_other_workers_and_a_minimum_size_only_the_first_of_a_burst_goes_alone() {
     collapsed!(pairs_up, min_batch_size = 2, max_wait_ms = 60_000);
     call_alone(&Backend::new(&[], &[]), pairs_up).await;
-    let backend = Backend::new(&[], &[Succeed(1)]);
+    // The clock is real, so a shorter body could be over before its first poll is.
+    let backend = Backend::new(&[], &[Succeed(200)]);
     backend.join(pairs_up, 0..10).await;
     assert_eq!((backend.bodies().len(), sizes(&backend)), (1, vec![9]));
     backend.join(pairs_up, 0..10).await;
