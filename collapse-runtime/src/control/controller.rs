@@ -46,7 +46,7 @@ impl Controller {
         conditions
     }
 
-    pub(crate) fn admit(&mut self, id: ScopeId, now: Instant) -> Admission {
+    pub(crate) fn admit(&mut self, id: ScopeId, max_wait: Duration, now: Instant) -> Admission {
         let credits = [self.function.credit, self.level(id).credit];
         if !credits.iter().any(|credit| credit.is_suspended()) {
             return Admission::Send;
@@ -54,7 +54,7 @@ impl Controller {
         if !credits.iter().all(|credit| credit.allows_a_batch(now)) {
             return Admission::Withhold;
         }
-        self.change(id, |level| level.credit.probe_sent(now));
+        self.change(id, |level| level.credit.probe_sent(max_wait * CHANCE, now));
         Admission::Probe
     }
 

@@ -57,9 +57,10 @@ impl Credit {
         !matches!(self, Self::Suspended { next_probe, .. } if now < next_probe)
     }
 
-    pub(super) fn probe_sent(&mut self, now: Instant) {
-        if let Self::Suspended { next_probe, .. } = self {
-            *next_probe = now + LONGEST_PAUSE;
+    /// The probe may hang, so the next does not wait for its end, but comes after `pause` at the soonest.
+    pub(super) fn probe_sent(&mut self, pause: Duration, now: Instant) {
+        if let Self::Suspended { since, .. } = *self {
+            *self = Self::suspended(since, pause, now);
         }
     }
 
@@ -79,8 +80,12 @@ impl Credit {
             Self::Suspended { .. } if gain >= 0.0 => return *self = Self::FIRST,
             Self::Suspended { since, .. } => since,
         };
-        // Pauses double, so that a short fault ends soon and a long one costs little.
-        let next_probe = now + pause.max(now - since).min(LONGEST_PAUSE);
-        *self = Self::Suspended { since, next_probe };
+        *self = Self::suspended(since, pause, now);
+    }
+
+    /// Pauses double, so that a short fault ends soon and a long one costs little.
+    fn suspended(since: Instant, least_pause: Duration, now: Instant) -> Self {
+        let next_probe = now + least_pause.max(now - since).min(LONGEST_PAUSE);
+        Self::Suspended { since, next_probe }
     }
 }

@@ -29,7 +29,7 @@ impl Driver {
     }
 
     fn batch(&mut self, scope: ScopeId, keys: usize, took_ms: u64, ending: Ending) {
-        let is_probe = self.controller.admit(scope, self.now) == Admission::Probe;
+        let is_probe = self.controller.admit(scope, WAIT, self.now) == Admission::Probe;
         let lesson = Lesson {
             is_probe,
             ..Lesson::of(self.now, keys, ending)
@@ -74,8 +74,8 @@ impl Driver {
 
 #[test]
 fn quiet_scopes_learn_together_that_batches_fail() {
-    assert_eq!(Driver::new().fail_until_suspended(|_| 0), 18);
-    assert_eq!(Driver::new().fail_until_suspended(|nth| nth), 18);
+    assert_eq!(Driver::new().fail_until_suspended(|_| 0), 22);
+    assert_eq!(Driver::new().fail_until_suspended(|nth| nth), 22);
 }
 
 #[test]
@@ -105,8 +105,14 @@ fn only_the_probes_own_result_resumes_batching() {
     let mut driver = Driver::new();
     driver.fail_until_suspended(|_| 0);
     driver.now += WAIT;
-    assert_eq!(driver.controller.admit(0, driver.now), Admission::Probe);
-    assert_eq!(driver.controller.admit(0, driver.now), Admission::Withhold);
+    assert_eq!(
+        driver.controller.admit(0, WAIT, driver.now),
+        Admission::Probe
+    );
+    assert_eq!(
+        driver.controller.admit(0, WAIT, driver.now),
+        Admission::Withhold
+    );
 
     let mut lesson = Lesson::of(driver.now, 9, answered(9));
     driver.controller.learn(0, &lesson, WAIT, driver.now);
@@ -114,6 +120,18 @@ fn only_the_probes_own_result_resumes_batching() {
     lesson.is_probe = true;
     driver.controller.learn(0, &lesson, WAIT, driver.now);
     assert_eq!(driver.controller.suspended_scopes(), 0);
+}
+
+#[test]
+fn a_probe_that_hangs_is_followed_by_another() {
+    let mut driver = Driver::new();
+    driver.fail_until_suspended(|_| 0);
+    let is_probe = |waits: &u32| {
+        let now = driver.now + WAIT * *waits;
+        driver.controller.admit(0, WAIT, now) == Admission::Probe
+    };
+    let probes: Vec<_> = (0..40).filter(is_probe).collect();
+    assert_eq!(probes, [1, 3, 6, 12, 24, 36]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub(super) const GREATEST_LOSS: f64 = 4.0;
 
 /// With each batch, credit moves this share of the way back to the allowance. So old merit cannot hide
 /// a new fault, and rare failures never add up.
-pub(super) const FADING: f64 = 1.0 / 128.0;
+pub(super) const FADING: f64 = 1.0 / 32.0;
 
 /// A batch that is late and then answers nobody pays this many times over. Its query may go on at the
 /// server, and its callers have waited in vain.

@@ -79,10 +79,11 @@ impl Monitor {
     /// A [`Lesson`] must follow from a probe.
     #[inline]
     pub(crate) fn admit(&self, scope: ScopeId, now: Instant) -> Admission {
-        match self.is_calm.load(Relaxed) {
-            true => Admission::Send,
-            false => self.controller.lock().admit(scope, now),
+        if self.is_calm.load(Relaxed) {
+            return Admission::Send;
         }
+        let max_wait = self.owner.settings.max_wait();
+        self.controller.lock().admit(scope, max_wait, now)
     }
 
     pub(crate) fn learn(&self, scope: ScopeId, lesson: &Lesson, now: Instant) {
