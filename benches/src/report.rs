@@ -48,7 +48,7 @@ impl Display for Samples {
 pub fn fallbacks<E, R>(all: &[Series<E, R>], count: impl Fn(&R) -> u64) {
     let bodies_run: u64 = all.iter().flat_map(|series| &series.runs).map(count).sum();
     if bodies_run > 0 {
-        println!("**The attribute fell back to its body {bodies_run} times.**\n");
+        println!("**The attribute ran its body {bodies_run} times.**\n");
     }
 }
 
