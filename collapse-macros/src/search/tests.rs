@@ -81,14 +81,14 @@ fn modules_are_followed_as_the_compiler_does() {
         == src/inline/c.rs
         @C
         == src/d.rs
-        #[cfg_attr(unix, path = "../shared/d.rs")] mod renamed;
-        == shared/d.rs
+        #[cfg_attr(unix, path = "../common/d.rs")] mod renamed;
+        == common/d.rs
         mod beside; #[path = "d.rs"] mod cycle;
-        == shared/beside.rs
+        == common/beside.rs
         @D
         == src/e.rs
-        include!("../shared/e.in");
-        == shared/e.in
+        include!("../common/e.in");
+        == common/e.in
         @E
         == src/f.rs
         @F
