@@ -70,11 +70,6 @@ impl StoredParts {
         Self(stored)
     }
 
-    /// Whether it holds any of the user's values.
-    pub(crate) fn has_values(&self) -> bool {
-        self.0.iter().any(|part| matches!(part, Stored::Value(_)))
-    }
-
     #[inline]
     pub(crate) fn equals(&self, parts: &[&dyn Part]) -> bool {
         std::iter::zip(parts, &self.0).all(|(part, stored)| part.equals(stored))

@@ -8,7 +8,7 @@ use super::key_errors::{Copier, KeyError, SomeKeysFail};
 use super::keys::Keys;
 use super::output::Fetched;
 use super::shape::{Carries, Shape};
-use super::table::{Answer, Table};
+use super::table::{Answer, Table, Values};
 use super::tally::Tally;
 
 /// `P` is inferred from the rows, and says whether a key can have an error of its own.
@@ -17,7 +17,7 @@ pub struct Answers<'a, K, R, V, P> {
     /// Kept to spare a downcast for each row.
     all_keys: &'a [K],
     pub(super) tally: Tally,
-    values: Vec<V>,
+    values: Values<V>,
     /// How many of `values` came from no row.
     kept: usize,
     copy_error: Option<Copier<R>>,
@@ -52,7 +52,7 @@ impl<'a, K: Clone + 'static, R: Carries<V>, V, P> Answers<'a, K, R, V, P> {
             keys,
             all_keys,
             tally: Tally::new(all_keys.len(), keys.sent(), R::IS_OPTIONAL),
-            values: Vec::with_capacity(all_keys.len()),
+            values: Values::with_capacity(all_keys.len()),
             kept: 0,
             copy_error,
             per_key: PhantomData,
@@ -82,7 +82,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
     pub(super) fn add(&mut self, index: Option<usize>, value: V) {
         if self
             .tally
-            .claim(index, Answer::At(self.values.len() as u32))
+            .claim(index, Answer::Own(self.values.len() as u32))
         {
             self.values.push(value);
         }
@@ -98,7 +98,7 @@ impl<K, R, V, P> Answers<'_, K, R, V, P> {
     pub(super) fn keep(&mut self, value: V) -> Answer {
         self.kept += 1;
         self.values.push(value);
-        Answer::At(self.values.len() as u32 - 1)
+        Answer::Common(self.values.len() as u32 - 1)
     }
 
     /// `on_missing = fallback`

@@ -79,7 +79,7 @@ where
             check.compare(found);
         }
         match found {
-            Some(found) => run.succeed(&copier(&found)),
+            Some(found) => run.succeed(&copier(found)),
             None => run.fail(),
         }
         Poll::Ready(output)

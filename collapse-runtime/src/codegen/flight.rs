@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 
 use super::naming::StopIfNamed;
 use super::shape::{Carries, Shape};
-use super::table::{Table, copier};
+use super::table::{copied, copier};
 use crate::erased::{Compared, Erased, Part, unerase};
 use crate::read::flight::{Call, Function, Run, Share, Turn};
 use crate::rt::Mutex;
@@ -47,10 +47,7 @@ impl<R: Carries<V>, V: Clone + 'static, C: CopiesErrors<R>> Future for Follow<R,
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let call = &mut self.get_mut().0;
         Poll::Ready(match ready!(call.poll(cx)) {
-            Turn::Value(table) => {
-                let found = unerase::<Table<V>>(table).values.first().cloned();
-                ControlFlow::Break(R::from_found(found))
-            }
+            Turn::Value(answer) => ControlFlow::Break(R::from_found(copied(answer))),
             Turn::Errors(copies) => match C::take(copies) {
                 Some(error) => ControlFlow::Break(error),
                 None => ControlFlow::Continue(Permission(call.run_alone())),
@@ -186,7 +183,7 @@ where
         run.poll(cx, &mut |cx| polled = this.body.as_mut().poll(cx));
         let (output, run) = (ready!(polled), mem::take(run));
         match output.as_found() {
-            Some(found) => run.finish(&Share::Value(&copier(&found))),
+            Some(found) => run.finish(&Share::Value(&copier(found))),
             None => run.finish(&Share::Error(&|count| errors.0.copies(&output, count))),
         }
         Poll::Ready(output)

@@ -64,7 +64,7 @@ impl<K> Keys<K> {
     {
         let index = self
             .sent
-            .find(key, &|index| all[index as usize].borrow() == key)?;
+            .find(key, |index| all[index as usize].borrow() == key)?;
         Some(index as usize)
     }
 }

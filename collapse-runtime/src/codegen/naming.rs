@@ -47,5 +47,5 @@ where
         Some(found) if R::IS_OPTIONAL => found.as_ref(),
         _ => Some(value.downcast_ref()?),
     };
-    Some(copier(&found)())
+    Some(copier(found)())
 }

@@ -1,14 +1,13 @@
 //! What a call comes to, with its types put back.
 
-use std::any::Any;
 use std::task::{Context, Poll, ready};
 
 use super::body::Body;
 use super::key_errors::PerKey;
 use super::output::Rejection;
 use super::shape::Carries;
-use super::table::{Answer, Table, copier};
-use crate::erased::ONE_TYPE;
+use super::table::{Answer, Table, copied, copier};
+use crate::erased::unerase;
 use crate::observe::Cause;
 use crate::read::{self, Fetch, Turn};
 
@@ -28,7 +27,7 @@ impl<R: Carries<V>, V: Clone + Send + Sync + 'static, E> Step<R, V, E> {
     pub(super) fn remember(&self, call: &mut read::Call) {
         let Self::Answer(answer) = self else { return };
         if let Some(found) = answer.as_found() {
-            call.remember(&copier(&found));
+            call.remember(&copier(found));
         }
     }
 }
@@ -61,22 +60,19 @@ pub(super) fn poll_step<
     cx: &mut Context<'_>,
 ) -> Poll<Step<R, V, E>> {
     let found = loop {
-        let shared;
-        let (table, index): (&dyn Any, _) = match ready!(call.poll(cx, fetch)) {
-            Turn::Answered(table, index) => (table, index),
-            Turn::Shared(table) => {
-                shared = table;
-                (&*shared, 0)
-            }
+        let (table, want) = match ready!(call.poll(cx, fetch)) {
+            Turn::Answered(table, want) => (table, want),
+            Turn::Shared(answer) => break copied(&*answer),
             Turn::Rejected(error) => return Poll::Ready(Step::Error(E::unerase(error))),
             Turn::TimedOut => return Poll::Ready(Step::TimedOut),
             Turn::RunBody(run) => return Poll::Ready(Step::RunBody(Body::new(run, None))),
         };
-        let Some(Table::<V> { directory, values }) = table.downcast_ref() else {
-            unreachable!("{ONE_TYPE}")
-        };
-        match directory.get(index) {
-            Answer::At(position) => break Some(values.as_slice()[position as usize].clone()),
+        let Table::<V> { directory, values } = unerase(table);
+        match directory.get(want.key) {
+            Answer::Own(position) => {
+                break Some(values.hand_out(position, !want.has_company));
+            }
+            Answer::Common(position) => break Some(values.hand_out(position, false)),
             Answer::Nothing => break None,
             Answer::Error(position) => match P::take(&*directory.errors[position as usize]) {
                 Some(error) => return Poll::Ready(Step::Answer(error)),

@@ -1,18 +1,19 @@
 //! Answers, as callers read them.
 
-use std::sync::Arc;
+use std::mem;
+use std::sync::{Arc, RwLock};
 
-use smallvec::SmallVec;
-
-use crate::erased::Erased;
+use crate::erased::{Erased, unerase};
 use crate::observe::Cause;
 use crate::read::KeyIndex;
 
 /// What a key gets.
 #[derive(Clone, Copy)]
 pub(super) enum Answer {
-    /// The value at this position.
-    At(u32),
+    /// The value at this position, which no other key gets.
+    Own(u32),
+    /// The value at this position, which other keys may get too.
+    Common(u32),
     /// The function's own `None`.
     Nothing,
     /// The key's own error, at this position.
@@ -29,26 +30,16 @@ impl Answer {
     pub(super) const MISSING: Self = Self::FallBack(Cause::Missing);
 }
 
-pub(super) type AnswersByKey = SmallVec<[Option<Answer>; 2]>;
-
 /// The part of a [`Table`] that does not depend on the value type.
 pub(super) struct Directory {
     /// `None` where the batch gave no row.
-    pub(super) answers: AnswersByKey,
+    pub(super) answers: Vec<Option<Answer>>,
     pub(super) when_absent: Answer,
     /// Each is a `KeyError`.
     pub(super) errors: Box<[Box<Erased>]>,
 }
 
 impl Directory {
-    fn for_every_key(answer: Answer) -> Self {
-        Self {
-            answers: AnswersByKey::new(),
-            when_absent: answer,
-            errors: Box::default(),
-        }
-    }
-
     #[inline]
     pub(super) fn get(&self, index: KeyIndex) -> Answer {
         match self.answers.get(index as usize) {
@@ -60,30 +51,63 @@ impl Directory {
 
 pub(super) struct Table<V> {
     pub(super) directory: Directory,
-    pub(super) values: Vec<V>,
+    pub(super) values: Values<V>,
 }
 
-/// One answer, which a shared run of the body or the request cache may want to keep.
-pub(super) trait Keep {
-    /// A [`Table`] that gives it for every key.
-    fn to_table(&self) -> Box<Erased>;
+pub(super) enum Values<V> {
+    /// They own nothing, so a clone costs no more than a move, and needs no lock.
+    Plain(Vec<V>),
+    /// Each is either taken by its one caller or cloned by all, so nobody ever waits for its lock.
+    Movable(Vec<RwLock<Option<V>>>),
 }
 
-impl<V: Clone + Send + Sync + 'static> Keep for Option<&V> {
-    fn to_table(&self) -> Box<Erased> {
-        let mut table = Table {
-            directory: Directory::for_every_key(Answer::Nothing),
-            values: Vec::with_capacity(1),
-        };
-        if let Some(value) = *self {
-            table.directory.when_absent = Answer::At(0);
-            table.values.push(value.clone());
+impl<V> Values<V> {
+    pub(super) fn with_capacity(capacity: usize) -> Self {
+        match mem::needs_drop::<V>() {
+            true => Self::Movable(Vec::with_capacity(capacity)),
+            false => Self::Plain(Vec::with_capacity(capacity)),
         }
-        Box::new(table)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Plain(values) => values.len(),
+            Self::Movable(values) => values.len(),
+        }
+    }
+
+    pub(super) fn push(&mut self, value: V) {
+        match self {
+            Self::Plain(values) => values.push(value),
+            Self::Movable(values) => values.push(RwLock::new(Some(value))),
+        }
+    }
+
+    pub(super) fn hand_out(&self, position: u32, is_only_caller: bool) -> V
+    where
+        V: Clone,
+    {
+        let value = match self {
+            Self::Plain(values) => return values[position as usize].clone(),
+            Self::Movable(values) => &values[position as usize],
+        };
+        let value = match is_only_caller {
+            true => value.write().ok().and_then(|mut value| value.take()),
+            false => value.read().ok().and_then(|value| value.clone()),
+        };
+        value.expect("a value that is taken has no other caller")
     }
 }
 
-#[inline]
-pub(super) fn copier(answer: &dyn Keep) -> impl Fn() -> Arc<Erased> {
-    || Arc::from(answer.to_table())
+/// Copies one answer, should a shared run of the body or the request cache want to keep it.
+pub(super) fn copier<V>(found: Option<&V>) -> impl Fn() -> Arc<Erased>
+where
+    V: Clone + Send + Sync + 'static,
+{
+    move || Arc::new(found.cloned())
+}
+
+/// An answer that [`copier`] has made.
+pub(super) fn copied<V: Clone + 'static>(answer: &Erased) -> Option<V> {
+    unerase::<Option<V>>(answer).clone()
 }

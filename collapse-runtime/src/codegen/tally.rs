@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::mem;
 
 use super::likeness::{Likeness, Spellings};
-use super::table::{Answer, AnswersByKey, Directory};
+use super::table::{Answer, Directory};
 use crate::erased::Erased;
 use crate::observe::Cause;
 use crate::read::{Function, Outcome, Report, Sent};
@@ -12,7 +12,7 @@ use crate::read::{Function, Outcome, Report, Sent};
 pub(super) struct Tally {
     pub(super) function: &'static Function,
     /// `None` where a key was sent and has no row yet.
-    pub(super) answers: AnswersByKey,
+    pub(super) answers: Vec<Option<Answer>>,
     /// How many keys were sent.
     pub(super) sent: usize,
     /// Which keys the batch gave a `None`. Empty if it has no way to, or cannot leave a key out.
@@ -36,7 +36,7 @@ pub(super) struct Tally {
 impl Tally {
     pub(super) fn new(all_keys: usize, sent: &Sent, is_optional: bool) -> Self {
         let initial = sent.subset.is_some().then_some(Answer::NotSent);
-        let mut answers = AnswersByKey::from_elem(initial, all_keys);
+        let mut answers = vec![initial; all_keys];
         for index in sent.subset.iter().flatten() {
             answers[*index as usize] = None;
         }
@@ -88,6 +88,9 @@ impl Tally {
 
     /// Gives `index` whatever `source` got.
     pub(super) fn copy_answer(&mut self, source: usize, index: usize) {
+        if let Some(Answer::Own(position)) = self.answers[source] {
+            self.answers[source] = Some(Answer::Common(position));
+        }
         self.answers[index] = self.answers[source];
         if self.got_none.get(source) == Some(&true) {
             self.got_none[index] = true;

@@ -21,6 +21,8 @@ pub(crate) struct Limits {
     pub(crate) max_wait: Duration,
     /// Less than `max_wait`. `None` is the adaptive period.
     pub(crate) window: Option<Duration>,
+    /// The adaptive period is at least this while other batches are in flight.
+    pub(crate) least_period: Duration,
     /// `None` unless it is written.
     pub(crate) min_batch_size: Option<usize>,
     pub(crate) max_batch_size: usize,
@@ -52,7 +54,7 @@ impl LiveSettings {
 
     pub(crate) fn store(&self, settings: &Settings) {
         let max_wait_ms = settings.max_wait_ms.unwrap_or(DEFAULT_MAX_WAIT_MS);
-        let size = settings.max_batch_size.unwrap_or(DEFAULT_MAX_BATCH_SIZE);
+        let size = settings.max_batch_size.unwrap_or(UNWRITTEN);
         let batches = settings.max_concurrent_batches.unwrap_or(UNWRITTEN);
         let fallbacks = settings.max_concurrent_fallbacks.unwrap_or(UNWRITTEN);
         let weight = settings.max_batch_weight.unwrap_or(UNLIMITED);
@@ -83,6 +85,10 @@ impl LiveSettings {
         written(&self.max_concurrent_fallbacks)
     }
 
+    pub(crate) fn max_batch_size(&self) -> Option<usize> {
+        written(&self.max_batch_size)
+    }
+
     /// A new value reaches the batches and bodies that already queue.
     #[inline]
     pub(crate) fn max_requests_per_second(&self) -> Option<usize> {
@@ -108,8 +114,9 @@ impl LiveSettings {
         Limits {
             max_wait,
             window,
+            least_period: Duration::ZERO,
             min_batch_size: written(&self.min_batch_size),
-            max_batch_size: self.max_batch_size.load(Relaxed),
+            max_batch_size: self.max_batch_size().unwrap_or(DEFAULT_MAX_BATCH_SIZE),
             max_batch_weight: self.max_batch_weight.load(Relaxed),
             max_concurrent_batches: written(&self.max_concurrent_batches),
         }

@@ -10,7 +10,9 @@ use foldhash::fast::FixedState;
 
 use super::credit::Admission;
 use super::level::{Body, Conditions, Lesson, Level};
+use super::overlap::Overlap;
 use super::tuning::{CHANCE, GREATEST_LOSS, IDLE_SCOPES};
+use crate::config::Limits;
 
 /// The hash of a scope. Two that collide share a level, which changes no answer.
 pub(crate) type ScopeId = u64;
@@ -22,6 +24,7 @@ pub(crate) struct Controller {
     /// How many of them have such callers, and how many are suspended.
     busy: usize,
     suspended: usize,
+    overlap: Overlap,
 }
 
 struct Scope {
@@ -37,6 +40,7 @@ impl Controller {
             scopes: HashMap::default(),
             busy: 0,
             suspended: 0,
+            overlap: Overlap::default(),
         }
     }
 
@@ -58,7 +62,13 @@ impl Controller {
         Admission::Probe
     }
 
+    /// Changes the limits of a batch that is about to open.
+    pub(crate) fn adjust(&mut self, limits: &mut Limits, now: Instant) {
+        self.overlap.adjust(limits, now);
+    }
+
     pub(crate) fn learn(&mut self, id: ScopeId, lesson: &Lesson, max_wait: Duration, now: Instant) {
+        self.overlap.learn(lesson, now);
         let gain = self.level(id).gain(lesson, max_wait, now);
         if gain < 0.0 {
             self.track(id);

@@ -7,6 +7,7 @@ mod controller;
 mod credit;
 mod level;
 mod limit;
+mod overlap;
 mod period;
 mod quota;
 #[cfg(test)]

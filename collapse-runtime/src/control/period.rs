@@ -21,7 +21,9 @@ pub(crate) fn period(
         // A yield does not wait for those tasks, and some of them are about to call too.
         (None, 0) => TASK_TIME * queued_tasks as u32,
         // Doubling keeps the number in flight logarithmic in the backend's latency.
-        (None, in_flight) => Duration::from_millis(1 << (in_flight - 1).min(40)),
+        (None, in_flight) => {
+            Duration::from_millis(1 << (in_flight - 1).min(40)).max(limits.least_period)
+        }
     };
     let period = period.min(limits.max_wait.mul_f64(LONGEST_PERIOD));
     if !conditions.is_congested {

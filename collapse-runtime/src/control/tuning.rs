@@ -1,4 +1,4 @@
-//! Every number that the controller goes by. Times are parts of `max_wait`, so that they follow it.
+//! Every number that the controller goes by. Most times are parts of `max_wait`, so that they follow it.
 
 use std::time::Duration;
 
@@ -17,6 +17,21 @@ pub(super) const MANY_TASKS: usize = 1024;
 
 /// A low guess at what a queued task takes, so that waiting for the queue adds less than it has.
 pub(super) const TASK_TIME: Duration = Duration::from_micros(4);
+
+/// A batch of fewer keys than this is mostly a round trip, and is never made smaller.
+pub(super) const MANY_KEYS: usize = 128;
+
+/// Overlap is tried only if the backend idles between batches for this part of a batch's time.
+pub(super) const LEAST_GAP: f64 = 0.125;
+
+/// It is first tried after this many such batches in a row, so that one burst of calls starts no trial.
+pub(super) const FIRST_CYCLES: u32 = 4;
+
+/// A trial spreads the keys of one batch over this many.
+pub(super) const PARTS: u32 = 3;
+
+/// A trial ends after this many batches, since the load may have grown until larger ones are better.
+pub(super) const LONGEST_TRIAL: u32 = 1024;
 
 /// The credit to start with. Waste of so few queries harms no backend.
 pub(super) const ALLOWANCE: f64 = 16.0;

@@ -4,7 +4,6 @@
 pub(crate) mod model;
 mod options;
 mod partitions;
-mod recent;
 mod sharing;
 mod size_hint;
 mod streak;
@@ -24,11 +23,10 @@ pub(crate) use self::streak::Shortcut;
 use self::streak::Streak;
 use crate::config::{LiveSettings, Settings};
 use crate::erased::Part;
-use crate::limit::{Monitor, Monitors, Owner};
+use crate::limit::{Link, Monitor, Monitors, Owner};
 use crate::observe::{FunctionStats, Telemetry};
 use crate::registry;
-use crate::rt::RuntimeId;
-use crate::rt::reentry::FunctionId;
+use crate::rt::{Runtime, RuntimeId};
 
 pub struct Function<P> {
     pub(crate) options: &'static Options,
@@ -73,31 +71,24 @@ impl<P> Function<P> {
     }
 
     /// Offers the partition of a scope to `enter`, which gives `None` if that has retired, until one
-    /// is entered. `enter` is also told whether the thread's last calls went there too.
+    /// is entered.
     #[inline]
     pub(crate) fn enter_partition<R>(
         &'static self,
         runtime: RuntimeId,
         scope: &[&dyn Part],
         new: fn(&'static Self, PartitionKey) -> Arc<P>,
-        mut enter: impl FnMut(&Arc<P>, bool) -> Option<R>,
+        mut enter: impl FnMut(&Arc<P>) -> Option<R>,
     ) -> (Arc<P>, R)
     where
         P: Partition,
     {
-        let mut recent = recent::partition::<P>(FunctionId::of(self))
-            .filter(|it| it.key().equals(runtime, scope));
         loop {
-            let is_regular = recent.is_some();
-            let partition = recent.take().unwrap_or_else(|| {
-                let new = |key| new(self, key);
-                let found = self
-                    .partitions
-                    .find_or_insert(&self.hasher, runtime, scope, new);
-                recent::remember(FunctionId::of(self), &found, found.key().fingerprint);
-                found
-            });
-            match enter(&partition, is_regular) {
+            let new = |key| new(self, key);
+            let partition = self
+                .partitions
+                .find_or_insert(&self.hasher, runtime, scope, new);
+            match enter(&partition) {
                 Some(entered) => return (partition, entered),
                 None => self.partitions.remove(&partition),
             }
@@ -110,6 +101,15 @@ impl<P> Function<P> {
 
     pub(crate) fn monitor(&'static self, runtime: RuntimeId) -> Arc<Monitor> {
         self.monitors.of(runtime, self.as_owner())
+    }
+
+    /// For a partition that is being made by its first caller.
+    pub(crate) fn link(&'static self, key: &PartitionKey) -> Link {
+        Link {
+            monitor: self.monitor(key.runtime),
+            runtime: Runtime::current().expect("the caller has found a runtime"),
+            scope: key.fingerprint,
+        }
     }
 
     fn as_owner(&'static self) -> Owner {

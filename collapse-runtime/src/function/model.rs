@@ -26,9 +26,6 @@ pub(crate) fn check<P: Partition>(
             let function = &*Box::leak(Box::new(Function::new("model", options)));
             rt::now();
             model(function);
-            let left = function.partitions.to_vec();
-            assert!(left.len() <= 1, "more than one partition rests");
-            left.iter().for_each(|it| it.stop_resting());
             assert_eq!(function.partitions.len(), 0, "a scope is left in the map");
             assert_eq!(rt::pending_timers(), 0, "a timer is left");
         };

@@ -1,13 +1,10 @@
-//! The map in which calls find each other.
-//!
-//! A partition leaves it when its last batch ends, with one exception. A function's only partition
-//! may *rest* here until another scope is called, so that a run of lone calls need not build one each.
+//! The map in which calls find each other. A partition leaves it when its last batch ends.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use dashmap::DashMap;
 use foldhash::fast::{FixedState, SeedableRandomState};
@@ -27,8 +24,6 @@ pub trait Partition: Send + Sync + 'static {
     fn key(&self) -> &PartitionKey;
     /// The calls that wait for a batch now.
     fn waiting(&self) -> usize;
-    /// If it is resting, retires it and takes it out of the map.
-    fn stop_resting(&self) {}
 }
 
 /// The runtime and the scope that a partition serves.
@@ -58,8 +53,6 @@ pub(crate) struct Partitions<P> {
     len: AtomicUsize,
     /// The greatest `len` since the map last shrank, if that is over [`SMALL`].
     peak: AtomicUsize,
-    /// The fingerprint of the last partition to rest.
-    last_to_rest: AtomicU64,
 }
 
 impl<P> Default for Partitions<P> {
@@ -68,7 +61,6 @@ impl<P> Default for Partitions<P> {
             map: DashMap::default(),
             len: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
-            last_to_rest: AtomicU64::new(0),
         }
     }
 }
@@ -113,25 +105,8 @@ impl<P: Partition> Partitions<P> {
         drop(bucket);
         if len > SMALL {
             self.peak.fetch_max(len, Relaxed);
-        } else if len == 2 {
-            self.end_rest();
         }
         partition
-    }
-
-    /// Whether a partition whose last batch has ended may stay. It must keep nothing of the user's alive.
-    pub(crate) fn lets_rest(&self, key: &PartitionKey) -> bool {
-        let may_rest = self.len() == 1 && !key.scope.has_values();
-        if may_rest {
-            self.last_to_rest.store(key.fingerprint, Relaxed);
-        }
-        may_rest
-    }
-
-    fn end_rest(&self) {
-        let bucket = self.map.get(&self.last_to_rest.load(Relaxed));
-        let rested = bucket.and_then(|bucket| bucket.first().cloned());
-        rested.inspect(|partition| partition.stop_resting());
     }
 
     /// Does nothing if the partition has already been removed.

@@ -2,36 +2,19 @@
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
 
 use super::gate::{Place, Slot};
-use super::monitor::{GateFor, Monitor};
-use crate::control::{Body, Controller, Role, ScopeId};
-use crate::rt::{self, Runtime};
-
-/// Where a caller is: enough to reach its scope's controller from any thread.
-struct Whereabouts {
-    monitor: Arc<Monitor>,
-    runtime: Runtime,
-    scope: ScopeId,
-}
-
-impl Whereabouts {
-    fn update<R>(&self, change: impl FnOnce(&mut Controller, Duration, Instant) -> R) -> R {
-        let _entered = self.runtime.enter();
-        let now = rt::now();
-        self.monitor.update(now, |controller, max_wait| {
-            change(controller, max_wait, now)
-        })
-    }
-}
+use super::link::Link;
+use super::monitor::GateFor;
+use crate::control::{Body, Role};
+use crate::rt;
 
 /// Counts a caller with its scope from when it first wants a slot until its body has ended.
-struct Presence(Whereabouts);
+struct Presence(Link);
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        let Whereabouts { monitor, scope, .. } = &self.0;
+        let Link { monitor, scope, .. } = &self.0;
         monitor.forget_gate_if_unused(GateFor::BodiesOf(*scope));
         self.0
             .update(|controller, _, _| controller.caller_left(*scope));
@@ -46,13 +29,8 @@ pub(crate) struct BodyPlace {
 }
 
 impl BodyPlace {
-    pub(crate) fn new(monitor: Arc<Monitor>, runtime: Runtime, scope: ScopeId) -> Self {
-        let at = Whereabouts {
-            monitor,
-            runtime,
-            scope,
-        };
-        at.update(|controller, _, _| controller.caller_came(scope));
+    pub(crate) fn new(at: Link) -> Self {
+        at.update(|controller, _, _| controller.caller_came(at.scope));
         Self {
             place: None,
             presence: Arc::new(Presence(at)),
@@ -128,7 +106,7 @@ pub(crate) struct BodySlot {
 }
 
 enum Held {
-    Nothing(Whereabouts),
+    Nothing(Link),
     Slot {
         slot: Slot,
         is_adaptive: bool,
@@ -138,17 +116,13 @@ enum Held {
 
 impl BodySlot {
     /// For a body that runs in place of a batch, and so needs no slot.
-    pub(crate) fn stand_in(monitor: Arc<Monitor>, runtime: Runtime, scope: ScopeId) -> Self {
+    pub(crate) fn stand_in(at: Link) -> Self {
         let body = Body {
-            began: (runtime.enter(), rt::now()).1,
+            began: (at.runtime.enter(), rt::now()).1,
             role: Role::StandIn,
             is_ok: None,
         };
-        let held = Held::Nothing(Whereabouts {
-            monitor,
-            runtime,
-            scope,
-        });
+        let held = Held::Nothing(at);
         Self { body, held }
     }
 

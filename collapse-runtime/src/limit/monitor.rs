@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use foldhash::fast::FixedState;
 
 use super::gate::{Gate, Place};
-use crate::config::LiveSettings;
-use crate::control::{Admission, Conditions, Controller, LONE_BATCHES, Lesson, Pauses, ScopeId};
+use crate::config::{Limits, LiveSettings};
+use crate::control::{Controller, LONE_BATCHES, Pauses, ScopeId};
 use crate::observe::Telemetry;
 use crate::rt::{Mutex, Runtime};
 
@@ -41,7 +41,7 @@ pub(super) enum GateFor {
 pub(crate) struct Monitor {
     pub(super) owner: Owner,
     /// No other lock is taken while this one is held.
-    controller: Mutex<Controller>,
+    pub(super) controller: Mutex<Controller>,
     /// The controller has nothing to say, so that a healthy batch need not take its lock to ask.
     is_calm: AtomicBool,
     lone_batches: AtomicUsize,
@@ -63,33 +63,12 @@ impl Monitor {
     }
 
     #[inline]
-    pub(crate) fn conditions(&self, scope: ScopeId, now: Instant) -> Conditions {
-        match self.is_calm.load(Relaxed) {
-            true => Conditions::default(),
-            false => self.exact_conditions(scope, now),
-        }
+    pub(super) fn is_calm(&self) -> bool {
+        self.is_calm.load(Relaxed)
     }
 
-    /// With the times too, which [`Self::conditions`] leaves out while they are short.
-    pub(crate) fn exact_conditions(&self, scope: ScopeId, now: Instant) -> Conditions {
-        let max_wait = self.owner.settings.max_wait();
-        self.controller.lock().conditions(scope, max_wait, now)
-    }
-
-    /// A [`Lesson`] must follow from a probe.
-    #[inline]
-    pub(crate) fn admit(&self, scope: ScopeId, now: Instant) -> Admission {
-        if self.is_calm.load(Relaxed) {
-            return Admission::Send;
-        }
-        let max_wait = self.owner.settings.max_wait();
-        self.controller.lock().admit(scope, max_wait, now)
-    }
-
-    pub(crate) fn learn(&self, scope: ScopeId, lesson: &Lesson, now: Instant) {
-        self.update(now, |controller, max_wait| {
-            controller.learn(scope, lesson, max_wait, now)
-        });
+    pub(crate) fn adjust(&self, limits: &mut Limits, now: Instant) {
+        self.controller.lock().adjust(limits, now);
     }
 
     pub(crate) fn count_lone_batch(&self) {

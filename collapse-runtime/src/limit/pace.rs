@@ -3,33 +3,30 @@
 //!
 //! The turns of a rate are the slots of a gate that nobody gives back, so that each lapses in its time.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::task::Waker;
 use std::time::Instant;
 
 use super::gate::{Place, Slot};
-use super::monitor::{GateFor, Monitor};
-use crate::control::{ScopeId, spacing};
-use crate::rt::{self, Mutex, Runtime, Timer};
+use super::link::Link;
+use super::monitor::GateFor;
+use crate::control::spacing;
+use crate::rt::{self, Mutex, Timer};
 
 /// A body that has stalled among the batches makes way for another after this many times `max_wait`.
 const FRONT_LEASE: u32 = 10;
 
 /// A batch's way to its turn.
 pub(crate) struct Pace {
-    monitor: Arc<Monitor>,
-    runtime: Runtime,
-    scope: ScopeId,
+    link: Link,
     place: OnceLock<Place>,
     end_of_pause: Mutex<Option<Timer>>,
 }
 
 impl Pace {
-    pub(crate) fn new(monitor: Arc<Monitor>, runtime: Runtime, scope: ScopeId) -> Self {
+    pub(crate) fn new(link: Link) -> Self {
         Self {
-            monitor,
-            runtime,
-            scope,
+            link,
             place: OnceLock::new(),
             end_of_pause: Mutex::default(),
         }
@@ -37,8 +34,8 @@ impl Pace {
 
     /// Takes a turn, or has `waker` woken when there may be one. If it `gives_way`, others go first.
     pub(crate) fn take_turn(&self, gives_way: bool, waker: &Waker) -> bool {
-        let _entered = self.runtime.enter();
-        let paused_until = self.monitor.end_of_pause(self.scope, rt::now());
+        let _entered = self.link.runtime.enter();
+        let paused_until = self.link.monitor.end_of_pause(self.link.scope, rt::now());
         if let Some(timer) = paused_until.and_then(|end| Timer::start(end, waker)) {
             let _old_timer = self.end_of_pause.lock().replace(timer);
             self.withdraw();
@@ -62,11 +59,11 @@ impl Pace {
     }
 
     fn rate(&self) -> Option<usize> {
-        self.monitor.owner.settings.max_requests_per_second()
+        self.link.monitor.owner.settings.max_requests_per_second()
     }
 
     fn place_at(&self, gate: GateFor) -> Place {
-        self.monitor.gate(gate, &self.runtime).place()
+        self.link.monitor.gate(gate, &self.link.runtime).place()
     }
 }
 
@@ -84,9 +81,9 @@ pub(crate) struct BodyPace {
 }
 
 impl BodyPace {
-    pub(crate) fn new(pace: Pace) -> Self {
+    pub(crate) fn new(link: Link) -> Self {
         Self {
-            pace,
+            pace: Pace::new(link),
             since: None,
             end_of_wait: None,
             place_for_front: None,
@@ -104,7 +101,7 @@ impl BodyPace {
 
     /// Whether any number of bodies could start now.
     pub(crate) fn is_unlimited(&self) -> bool {
-        let Pace { monitor, scope, .. } = &self.pace;
+        let Link { monitor, scope, .. } = &self.pace.link;
         self.pace.rate().is_none() && monitor.end_of_pause(*scope, rt::now()).is_none()
     }
 
@@ -115,7 +112,7 @@ impl BodyPace {
     }
 
     fn approach_front(&mut self, waker: &Waker) {
-        let max_wait = self.pace.monitor.owner.settings.max_wait();
+        let max_wait = self.pace.link.monitor.owner.settings.max_wait();
         let since = *self.since.get_or_insert_with(rt::now);
         self.end_of_wait = Timer::start(since + max_wait, waker);
         if self.end_of_wait.is_none() {

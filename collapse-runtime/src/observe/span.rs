@@ -31,8 +31,8 @@ impl ContainedSpan {
     }
 
     /// The current span, for a batch to link to later. `None` if no batch would have a span.
-    pub(crate) fn of_caller() -> Option<Self> {
-        is_traced().then(|| Self::open(Span::current))
+    pub(crate) fn of_caller() -> Option<Box<Self>> {
+        is_traced().then(|| Box::new(Self::open(Span::current)))
     }
 
     pub(super) fn id(&self) -> Option<tracing::Id> {

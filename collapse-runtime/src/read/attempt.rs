@@ -13,7 +13,7 @@ use super::partition::{Batch, Function};
 use crate::erased::Erased;
 use crate::observe::Cause;
 use crate::rt::reentry::{FunctionId, Inside};
-use crate::rt::{self, unwind};
+use crate::rt::{self, TaskId, unwind};
 
 /// A caller's way to call the batch function, with its own `self` and arguments.
 pub(crate) trait Fetch {
@@ -44,12 +44,9 @@ impl Sent {
     pub(crate) fn find<Q: Hash + ?Sized>(
         &self,
         key: &Q,
-        is_at: &dyn Fn(KeyIndex) -> bool,
+        is_at: impl Fn(KeyIndex) -> bool,
     ) -> Option<KeyIndex> {
-        self.find_hashed(KeyHash::of(key, &self.function.hasher), is_at)
-    }
-
-    fn find_hashed(&self, hash: KeyHash, is_at: &dyn Fn(KeyIndex) -> bool) -> Option<KeyIndex> {
+        let hash = KeyHash::of(key, &self.function.hasher);
         self.sealed.keys.find(hash, is_at)
     }
 }
@@ -75,7 +72,7 @@ pub(super) fn start(
     let keys = subset.as_ref().map_or(sealed.keys.len(), |it| it.len());
     function.size_hint.give(keys);
     if keys == 1 {
-        batch.partition.monitor.count_lone_batch();
+        batch.link().monitor.count_lone_batch();
     }
     let sent = Sent {
         function,
@@ -129,7 +126,7 @@ fn follow_up(
 
 fn spawn(batch: &Arc<Batch>, attempt: AttemptId, mut future: Spawned) {
     let owned = Arc::clone(batch);
-    let task = batch.runtime.spawn(poll_fn(move |cx| {
+    let task = batch.link().runtime.spawn(poll_fn(move |cx| {
         let report = ready!(guarded(&owned, || future.as_mut().poll(cx)));
         finish(&owned, attempt, None, report);
         Poll::Ready(())
@@ -141,7 +138,11 @@ fn spawn(batch: &Arc<Batch>, attempt: AttemptId, mut future: Spawned) {
 fn guarded(batch: &Batch, poll: impl FnOnce() -> Poll<Report>) -> Poll<Report> {
     let function = batch.partition.function;
     let inside = Inside::Batch(FunctionId::of(function));
-    let polled = unwind::catch(|| batch.span.in_scope(function.name(), || inside.during(poll)));
+    let poll = || unwind::catch(|| batch.span.in_scope(function.name(), || inside.during(poll)));
+    let polled = match batch.only_task() {
+        Some(_) => TaskId::current().during(function.settings.max_wait(), poll),
+        None => poll(),
+    };
     polled.unwrap_or_else(|message| {
         Poll::Ready(Report {
             outcome: Outcome::Failed(Cause::Panic),
@@ -163,10 +164,8 @@ fn finish(batch: &Batch, attempt: AttemptId, runner: Option<CallerId>, report: R
         .map(|problem| (problem, batch.span.get(telemetry.name())));
     // Before any caller can join again.
     if let Outcome::Refused(pause, _) = report.outcome {
-        let partition = &batch.partition;
-        partition
-            .monitor
-            .pause(partition.key.fingerprint, pause, rt::now());
+        let link = batch.link();
+        link.monitor.pause(link.scope, pause, rt::now());
     }
     let was_awaited = batch.finish(attempt, runner, report.outcome, report.unanswered_keys);
     if let Some((problem, span)) = problem.filter(|_| was_awaited) {

@@ -1,33 +1,39 @@
 //! The shared future: what the callers of one batch hold, and read without a lock.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::buffer::Buffer;
 use super::keys::KeySet;
-use super::machine::{BatchId, Demand, Moves};
+use super::machine::{BatchId, Callers, Moves};
 use super::shared_run::SharedRuns;
 use crate::erased::Erased;
 use crate::limit::{Pace, Place};
 use crate::observe::{BatchSpan, Cause};
-use crate::rt::Runtime;
+use crate::rt::TaskId;
 
 /// `P` is the partition, about which a batch need know nothing.
 pub(super) struct Batch<P> {
     pub(super) partition: Arc<P>,
-    /// Not kept by the partition, which may rest for longer than its runtime lives.
-    pub(super) runtime: Runtime,
     /// Names it in its partition only until `end` is set.
     pub(super) id: BatchId,
     /// `max_wait_ms` after it opened.
     pub(super) deadline: Instant,
+    pub(super) buffer: Buffer,
     /// Set when it stops taking new keys.
     pub(super) sealed: OnceLock<Arc<Sealed>>,
+    /// Those who were in it when it ended. Set just before `end`.
+    pub(super) last_callers: OnceLock<Callers>,
     /// Set once, under the partition's lock.
     pub(super) end: OnceLock<End<P>>,
     /// Its place under `max_concurrent_batches`.
     pub(super) place: OnceLock<Place>,
     pub(super) pace: OnceLock<Box<Pace>>,
     pub(super) span: BatchSpan,
+    first_task: TaskId,
+    /// It has had a caller from any other.
+    has_other_tasks: AtomicBool,
 }
 
 /// What a batch shares with its halves. A key has the same index in all of them.
@@ -37,8 +43,8 @@ pub(super) struct Sealed {
 }
 
 pub(super) enum End<P> {
-    /// One answer for each key, and how many callers each has.
-    Answered(Box<Erased>, Demand),
+    /// One answer for each key.
+    Answered(Box<Erased>),
     /// The batch's error, for `on_error`.
     Rejected(Arc<Erased>),
     /// Under `retry_after`: how often it was tried, and its error if there is an `on_error`.
@@ -63,23 +69,50 @@ pub(crate) enum Outcome {
 }
 
 impl<P> Batch<P> {
-    pub(super) fn new(
-        partition: Arc<P>,
-        runtime: Runtime,
-        id: BatchId,
-        deadline: Instant,
-    ) -> Arc<Self> {
+    pub(super) fn new(partition: Arc<P>, id: BatchId, deadline: Instant) -> Arc<Self> {
         Arc::new(Self {
             partition,
-            runtime,
             id,
             deadline,
             sealed: OnceLock::new(),
+            buffer: Buffer::default(),
+            last_callers: OnceLock::new(),
             end: OnceLock::new(),
             place: OnceLock::new(),
             pace: OnceLock::new(),
             span: BatchSpan::default(),
+            first_task: TaskId::current(),
+            has_other_tasks: AtomicBool::new(false),
         })
+    }
+
+    /// Each caller does this as it joins, outside any lock.
+    #[inline]
+    pub(super) fn welcome(&self, function: &str) {
+        self.note_task();
+        self.span.link_caller(function);
+    }
+
+    /// A caller is being polled, perhaps by another task than before.
+    #[inline]
+    pub(super) fn note_task(&self) {
+        if self.only_task().is_some_and(|it| it != TaskId::current()) {
+            self.has_other_tasks.store(true, Relaxed);
+        }
+    }
+
+    /// The task of all its callers, if they have one.
+    #[inline]
+    pub(super) fn only_task(&self) -> Option<TaskId> {
+        (!self.has_other_tasks.load(Relaxed)).then_some(self.first_task)
+    }
+
+    /// A half of this batch, with the same keys and deadline.
+    pub(super) fn half(&self, id: BatchId) -> Arc<Self> {
+        let half = Self::new(Arc::clone(&self.partition), id, self.deadline);
+        half.sealed.get_or_init(|| Arc::clone(self.sealed()));
+        half.has_other_tasks.store(true, Relaxed);
+        half
     }
 
     #[inline]

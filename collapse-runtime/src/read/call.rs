@@ -9,24 +9,24 @@ use super::attempt::{self, Fetch};
 use super::batch::End;
 use super::fallback::{BodyRun, Fallback, Progress};
 use super::keys::{KeyHash, Newcomer};
-use super::machine::{Arrival, KeyIndex, Release, Step};
+use super::machine::{Arrival, Release, Step, Want};
 use super::partition::{self, Function};
 use super::route::Route;
-use super::seat::{self, Buffered, Entrance, Seat};
+use super::seat::Seat;
 use super::tries::{AfterRefusal, Tries};
 use crate::erased::{Compared, Erased, Part};
 use crate::function::Shortcut;
 use crate::gather;
-use crate::limit::BodyPace;
+use crate::limit::Pace;
 use crate::observe::{Cause, Counter};
 use crate::request::CacheMiss;
 use crate::rt::reentry::{FunctionId, Inside};
-use crate::rt::{self, Lookout, Runtime, RuntimeId};
+use crate::rt::{self, Lookout, Runtime, TaskId};
 
 /// What a call has come to.
 pub(crate) enum Turn<'a> {
-    /// The batch's answers, and the index of this caller's key among them.
-    Answered(&'a Erased, KeyIndex),
+    /// The batch's answers, and this caller's key among them.
+    Answered(&'a Erased, Want),
     /// A value from another caller's run of the body, or from the request cache.
     Shared(Arc<Erased>),
     /// For `on_error`.
@@ -46,7 +46,6 @@ pub(crate) struct Call {
 
 /// A call passes through these from top to bottom, and skips those that it does not need.
 enum Stage {
-    Buffered(Buffered),
     /// It has a `Fallback` once it has been released and has found no slot.
     InBatch(Seat, Option<Box<Fallback>>),
     /// It has no batch any more, and waits for a slot or for another caller's run of the body.
@@ -102,30 +101,20 @@ impl Call {
             return Self::at(stage, Arrival::Poll, cache_miss);
         }
         let (hash, mut key) = (KeyHash::of(&key, &function.hasher), Some(key));
-        let newcomer = Newcomer {
+        let mut newcomer = Newcomer {
             hash,
             key: &mut key,
             weight,
             waker: Some(waker),
         };
-        let call = Self::join(function, runtime.id(), scope, newcomer, cache_miss);
+        let (seat, arrival) =
+            match Seat::take_in_buffer(function, runtime.id(), scope, &mut newcomer) {
+                Some(seat) => (seat, Arrival::Wait),
+                None => Seat::take(function, runtime.id(), scope, newcomer),
+            };
         // Likewise, if it was equal to one that the batch has.
         drop(key);
-        call
-    }
-
-    fn join(
-        function: &'static Function,
-        runtime: RuntimeId,
-        scope: &[&dyn Part],
-        newcomer: Newcomer<'_>,
-        cache_miss: Option<Box<CacheMiss>>,
-    ) -> Self {
-        let (stage, arrival) = match seat::enter(function, runtime, scope, newcomer) {
-            Entrance::Seated(seat, arrival) => (Stage::InBatch(seat, None), arrival),
-            Entrance::Buffered(buffered) => (Stage::Buffered(buffered), Arrival::Wait),
-        };
-        Self::at(stage, arrival, cache_miss)
+        Self::at(Stage::InBatch(seat, None), arrival, cache_miss)
     }
 
     #[inline]
@@ -140,6 +129,7 @@ impl Call {
 
     #[inline]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<Turn<'_>> {
+        TaskId::note_poll(cx.waker());
         // Even if the batch has ended since the join, a wake is on its way.
         let is_ready = match mem::replace(&mut self.arrival, Arrival::Poll) {
             Arrival::Wait => false,
@@ -162,13 +152,9 @@ impl Call {
             self.leave_blocked_runtime();
         }
         Poll::Ready(match &mut self.stage {
-            Stage::Buffered(buffered) => {
-                let (answers, key) = buffered.answer().expect("otherwise it has taken its seat");
-                Turn::Answered(answers, key)
-            }
-            Stage::InBatch(seat, _) => match seat.batch.end.get() {
-                Some(End::Answered(answers, _)) => Turn::Answered(&**answers, seat.key),
-                Some(End::Rejected(error)) => Turn::Rejected(Arc::clone(error)),
+            Stage::InBatch(seat, _) => match (seat.batch.end.get(), seat.want()) {
+                (Some(End::Answered(answers)), Some(want)) => Turn::Answered(&**answers, want),
+                (Some(End::Rejected(error)), _) => Turn::Rejected(Arc::clone(error)),
                 _ => unreachable!("only a reply keeps a caller in a batch that has ended"),
             },
             Stage::FallingBack(_) => unreachable!("a caller that is falling back is not ready"),
@@ -181,22 +167,21 @@ impl Call {
 
     #[inline]
     fn is_answered(&self) -> bool {
-        match &self.stage {
-            Stage::Buffered(buffered) => buffered.answer().is_some(),
-            Stage::InBatch(seat, _) => matches!(seat.batch.end.get(), Some(End::Answered(..))),
-            _ => false,
-        }
+        matches!(&self.stage, Stage::InBatch(seat, _)
+            if matches!(seat.batch.end.get(), Some(End::Answered(_))) && seat.want().is_some())
     }
 
     #[cfg(all(test, collapse_loom))]
-    pub(super) fn is_buffered(&self) -> bool {
-        matches!(self.stage, Stage::Buffered(_))
+    pub(super) fn next_buffered_id(&self) -> u32 {
+        match &self.stage {
+            Stage::InBatch(seat, _) => seat.batch.buffer.next_id(),
+            _ => 0,
+        }
     }
 
     /// Nothing that it waits for can happen, so it has timed out, and a body needs no slot.
     #[cold]
     fn leave_blocked_runtime(&mut self) {
-        self.take_seat();
         let has_deadline = match &self.stage {
             Stage::InBatch(seat, _) => {
                 let function = seat.batch.partition.function;
@@ -214,26 +199,10 @@ impl Call {
         };
     }
 
-    /// Moves on from [`Stage::Buffered`].
-    fn take_seat(&mut self) {
-        self.stage = match mem::replace(&mut self.stage, Stage::TimedOut) {
-            Stage::Buffered(buffered) => match buffered.into_seat() {
-                Some(seat) => Stage::InBatch(seat, None),
-                None => Stage::RunBody(BodyRun::default()),
-            },
-            later => later,
-        };
-    }
-
     /// Goes through the stages until it must wait. Whether it has come to a [`Turn`].
     fn advance(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> bool {
         loop {
             let next = match &mut self.stage {
-                Stage::Buffered(buffered) if buffered.keeps_waiting(cx.waker()) => return false,
-                Stage::Buffered(_) => {
-                    self.take_seat();
-                    continue;
-                }
                 Stage::InBatch(seat, fallback) => match take_part(seat, fallback, cx, fetch) {
                     Next::Sleep => return false,
                     Next::Leave(next) => next,
@@ -246,8 +215,9 @@ impl Call {
                         Stage::RunBody(run)
                     }
                     Next::Collect => match seat.batch.end.get() {
-                        Some(End::Unanswered) => {
-                            leave_for_body(seat, fallback, Cause::Timeout, false)
+                        Some(End::Unanswered) => leave_for_body(seat, fallback, Cause::Timeout),
+                        Some(End::Answered(_)) if seat.want().is_none() => {
+                            leave_for_body(seat, fallback, Cause::Panic)
                         }
                         // Left to `after_refusal`.
                         Some(End::Refused(..)) => {
@@ -301,34 +271,26 @@ impl Call {
             .count(Counter::Calls, u64::from(made == 1));
         self.stage = match error {
             Some(error) => Stage::Rejected(error),
-            None => leave_for_body(seat, fallback, Cause::Error, true),
+            None => leave_for_body(seat, fallback, Cause::Error),
         };
         AfterRefusal::GaveUp
     }
 
     /// For `verify` under a rate: takes a turn, if there is one that nobody waits for.
     pub(crate) fn takes_spare_turn(&mut self) -> bool {
-        self.take_seat();
-        matches!(&self.stage, Stage::InBatch(seat, _) if seat.batch.new_pace().take_turn(true, Waker::noop()))
+        matches!(&self.stage, Stage::InBatch(seat, _) if Pace::new(seat.batch.link().clone()).take_turn(true, Waker::noop()))
     }
 
     /// The batch was answered, but has nothing for this caller.
     pub(crate) fn fall_back(&mut self, cause: Cause) {
-        self.take_seat();
         if let Stage::InBatch(seat, fallback) = &mut self.stage {
-            let end = seat.batch.end.get();
-            let has_company =
-                matches!(end, Some(End::Answered(_, demand)) if demand.callers(seat.key) > 1);
-            self.stage = leave_for_body(seat, fallback, cause, has_company);
+            self.stage = leave_for_body(seat, fallback, cause);
         }
     }
 
     /// Whether its [`Turn`] was the batch's doing, and came from no body or cache.
     pub(crate) fn was_decided_by_batch(&self) -> bool {
-        matches!(
-            self.stage,
-            Stage::Buffered(_) | Stage::InBatch(..) | Stage::TimedOut
-        )
+        matches!(self.stage, Stage::InBatch(..) | Stage::TimedOut)
     }
 
     /// For `verify`: the body runs too, with no slot, and the request cache gets its answer.
@@ -341,16 +303,6 @@ impl Call {
     pub(crate) fn remember(&mut self, copy: &dyn Fn() -> Arc<Erased>) {
         if let Some(cache_miss) = self.cache_miss.take() {
             cache_miss.fill(copy());
-        }
-    }
-}
-
-/// A call can leave its batch only from its seat.
-impl Drop for Call {
-    #[inline]
-    fn drop(&mut self) {
-        if matches!(&self.stage, Stage::Buffered(buffered) if !buffered.is_batch_answered()) {
-            self.take_seat();
         }
     }
 }
@@ -412,15 +364,15 @@ fn take_part(
                 Some(stage) => return Next::Leave(stage),
                 None => Some(batch.refused(*caller, release.room, cx.waker())),
             },
-            Step::RunBody { has_company } => return stand_in(seat, has_company, cx.waker()),
+            Step::RunBody(want) => return stand_in(seat, want, cx.waker()),
             Step::Collect => None,
         };
     }
 }
 
 /// The batch is too small to send. Callers of one key still share a run of the body.
-fn stand_in(seat: &Seat, has_company: bool, waker: &Waker) -> Next {
-    let Some(run) = seat.batch.sealed().runs.of(seat.key, has_company) else {
+fn stand_in(seat: &Seat, want: Option<Want>, waker: &Waker) -> Next {
+    let Some(run) = want.and_then(|want| seat.batch.sealed().runs.of(want)) else {
         return Next::StandIn(BodyRun::default());
     };
     let function = seat.batch.partition.function;
@@ -444,16 +396,12 @@ fn try_body(
     release: Release,
     waker: &Waker,
 ) -> Option<Stage> {
-    let Release {
-        cause,
-        room,
-        has_company,
-    } = release;
+    let Release { cause, room, want } = release;
     let function = seat.batch.partition.function;
     if is_for_on_timeout(function, cause) {
         return Some(Stage::TimedOut);
     }
-    let queued = fallback.get_or_insert_with(|| new_fallback(seat, cause, has_company));
+    let queued = fallback.get_or_insert_with(|| new_fallback(seat, cause, want));
     let stage = match queued.poll(room, waker) {
         Progress::Refused => return None,
         Progress::TimedOut => return Some(Stage::TimedOut),
@@ -466,12 +414,7 @@ fn try_body(
 }
 
 /// The stage after a batch that has ended with nothing for this caller. It keeps any place in line.
-fn leave_for_body(
-    seat: &Seat,
-    fallback: &mut Option<Box<Fallback>>,
-    cause: Cause,
-    has_company: bool,
-) -> Stage {
+fn leave_for_body(seat: &Seat, fallback: &mut Option<Box<Fallback>>, cause: Cause) -> Stage {
     let function = seat.batch.partition.function;
     if is_for_on_timeout(function, cause) {
         return Stage::TimedOut;
@@ -480,7 +423,7 @@ fn leave_for_body(
     Stage::FallingBack(
         fallback
             .take()
-            .unwrap_or_else(|| new_fallback(seat, cause, has_company)),
+            .unwrap_or_else(|| new_fallback(seat, cause, seat.want())),
     )
 }
 
@@ -488,7 +431,7 @@ fn is_for_on_timeout(function: &Function, cause: Cause) -> bool {
     function.options.on_timeout && matches!(cause, Cause::Timeout | Cause::Abandoned)
 }
 
-fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
+fn new_fallback(seat: &Seat, cause: Cause, want: Option<Want>) -> Box<Fallback> {
     let (batch, function) = (&seat.batch, seat.batch.partition.function);
     let max_wait = function.settings.max_wait();
     // Callers go on joining a withheld batch, so neither its deadline nor an earlier caller's run is theirs.
@@ -498,8 +441,10 @@ fn new_fallback(seat: &Seat, cause: Cause, has_company: bool) -> Box<Fallback> {
     };
     Box::new(Fallback::new(
         FunctionId::of(function),
-        Some((batch.body_place(), BodyPace::new(batch.new_pace()))),
-        sealed.and_then(|sealed| sealed.runs.of(seat.key, has_company)),
+        Some(batch.link()),
+        sealed
+            .zip(want)
+            .and_then(|(sealed, want)| sealed.runs.of(want)),
         max_wait,
         function.options.on_timeout.then_some(deadline),
     ))

@@ -8,7 +8,7 @@ use super::seat::Seat;
 use super::shared_run::{RunState, SharedRun};
 use crate::erased::Erased;
 use crate::function::Shortcut;
-use crate::limit::{BodyPace, BodyPlace, BodySlot};
+use crate::limit::{BodyPace, BodyPlace, BodySlot, Link};
 use crate::request::{CacheMiss, CacheReads};
 use crate::rt::reentry::{FunctionId, Inside, Marked};
 use crate::rt::{self, Timer};
@@ -44,16 +44,17 @@ pub(super) enum Progress {
 }
 
 impl Fallback {
+    /// Without a `link`, it needs no slot and no turn.
     pub(super) fn new(
         function: FunctionId,
-        place: Option<(BodyPlace, BodyPace)>,
+        link: Option<&Link>,
         run: Option<Arc<SharedRun>>,
         max_wait: Duration,
         deadline: Option<Instant>,
     ) -> Self {
         Self {
             function,
-            place,
+            place: link.map(|it| (BodyPlace::new(it.clone()), BodyPace::new(it.clone()))),
             run,
             max_wait,
             patience: Patience::Untried,
@@ -168,7 +169,8 @@ impl BodyRun {
     }
 
     pub(super) fn keep(&mut self, seat: Seat) {
-        self.0.get_or_insert_default().stand_in = Some((seat.batch.stand_in(), seat));
+        let slot = BodySlot::stand_in(seat.batch.link().clone());
+        self.0.get_or_insert_default().stand_in = Some((slot, seat));
     }
 
     pub(super) fn caching(mut self, cache_miss: Option<Box<CacheMiss>>) -> Self {

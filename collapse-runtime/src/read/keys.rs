@@ -1,14 +1,12 @@
 //! The distinct keys of a batch, in order of arrival.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::hash::{BuildHasher, Hash};
-use std::mem;
 use std::task::Waker;
 
-use hashbrown::HashTable;
+use hashbrown::hash_table::{Entry, HashTable};
 
-use super::machine::KeyIndex;
+use super::machine::{CallerId, KeyIndex};
 use crate::erased::{Erased, ONE_TYPE, unerase};
 use crate::rt::unwind;
 
@@ -31,7 +29,7 @@ impl KeyHash {
 }
 
 /// A call on its way into a batch. What the batch does not take stays with the call.
-pub(super) struct Newcomer<'a> {
+pub(crate) struct Newcomer<'a> {
     pub(super) hash: KeyHash,
     pub(super) key: &'a mut dyn NewKey,
     pub(super) weight: usize,
@@ -43,7 +41,7 @@ pub(crate) trait NewKey {
     fn new_list(&self, capacity: usize) -> Box<Erased>;
     fn equals(&self, list: &Erased, index: KeyIndex) -> bool;
     fn move_into(&mut self, list: &mut Erased);
-    fn new_buffer(&self, capacity: usize) -> Box<dyn BufferedKeys>;
+    fn new_buffer(&self, capacity: usize) -> Box<dyn BufferedCalls>;
     fn as_any(&mut self) -> &mut dyn Any;
 }
 
@@ -61,8 +59,11 @@ impl<K: Eq + Send + Sync + 'static> NewKey for Option<K> {
         list.push(self.take().expect("a key joins one batch"));
     }
 
-    fn new_buffer(&self, capacity: usize) -> Box<dyn BufferedKeys> {
-        Box::new(Vec::<Self>::with_capacity(capacity))
+    fn new_buffer(&self, capacity: usize) -> Box<dyn BufferedCalls> {
+        Box::new(Buffered::<K> {
+            calls: Vec::with_capacity(capacity),
+            joined: 0,
+        })
     }
 
     fn as_any(&mut self) -> &mut dyn Any {
@@ -70,42 +71,47 @@ impl<K: Eq + Send + Sync + 'static> NewKey for Option<K> {
     }
 }
 
-/// Keys that have not been compared with those of their batch yet.
-pub(crate) trait BufferedKeys: Send {
-    fn push(&mut self, key: &mut dyn NewKey);
-    fn get(&mut self, index: usize) -> &mut dyn NewKey;
+/// Puts a buffered call into its batch.
+pub(super) type Join<'a> = dyn FnMut(KeyHash, &mut dyn NewKey, Option<Waker>) + 'a;
+
+/// Calls whose keys have not been compared with those of their batch yet, in order of their ids.
+pub(crate) trait BufferedCalls: Send {
+    fn push(&mut self, id: CallerId, newcomer: &mut Newcomer<'_>);
+    /// Has calls join for as long as they have the ids from `next` on. Gives the id after theirs.
+    fn join_from(&mut self, next: CallerId, join: &mut Join<'_>) -> CallerId;
     /// A panic leaves the rest in place. A `Vec` would drop them as it unwound, and abort at a second.
     fn drop_one_by_one(&mut self);
-    /// Empties it, unless that could run the user's `Drop`. Says whether it did.
-    fn try_clear(&mut self) -> bool;
 }
 
-impl<K: Eq + Send + Sync + 'static> BufferedKeys for Vec<Option<K>> {
-    fn push(&mut self, key: &mut dyn NewKey) {
-        let key: &mut Option<K> = key.as_any().downcast_mut().expect(ONE_TYPE);
-        self.push(key.take());
+struct Buffered<K> {
+    calls: Vec<(CallerId, KeyHash, Option<K>, Option<Waker>)>,
+    joined: usize,
+}
+
+impl<K: Eq + Send + Sync + 'static> BufferedCalls for Buffered<K> {
+    fn push(&mut self, id: CallerId, newcomer: &mut Newcomer<'_>) {
+        let key: &mut Option<K> = newcomer.key.as_any().downcast_mut().expect(ONE_TYPE);
+        self.calls
+            .push((id, newcomer.hash, key.take(), newcomer.waker.take()));
     }
 
-    fn get(&mut self, index: usize) -> &mut dyn NewKey {
-        &mut self[index]
+    fn join_from(&mut self, mut next: CallerId, join: &mut Join<'_>) -> CallerId {
+        while let Some((_, hash, key, waker)) =
+            self.calls.get_mut(self.joined).filter(|it| it.0 == next)
+        {
+            join(*hash, key, waker.take());
+            (self.joined, next) = (self.joined + 1, next + 1);
+        }
+        next
     }
 
     fn drop_one_by_one(&mut self) {
-        while self.pop().is_some() {}
-    }
-
-    fn try_clear(&mut self) -> bool {
-        if !mem::needs_drop::<K>() || self.iter().all(Option::is_none) {
-            self.clear();
-        }
-        self.is_empty()
+        while self.calls.pop().is_some() {}
     }
 }
 
 pub(super) struct KeySet {
     list: Box<Erased>,
-    /// The first key is not in the table, so that a lone call need not allocate one.
-    first: Option<KeyHash>,
     table: HashTable<(KeyHash, KeyIndex)>,
 }
 
@@ -114,13 +120,12 @@ impl KeySet {
     pub(super) fn for_keys_like(key: &dyn NewKey, capacity: usize) -> Self {
         Self {
             list: key.new_list(capacity),
-            first: None,
-            table: HashTable::with_capacity(capacity.saturating_sub(1)),
+            table: HashTable::with_capacity(capacity),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        usize::from(self.first.is_some()) + self.table.len()
+        self.table.len()
     }
 
     pub(super) fn list(&self) -> &Erased {
@@ -129,9 +134,6 @@ impl KeySet {
 
     #[inline]
     pub(super) fn find(&self, hash: KeyHash, is_at: impl Fn(KeyIndex) -> bool) -> Option<KeyIndex> {
-        if self.first == Some(hash) && is_at(0) {
-            return Some(0);
-        }
         let is_match = |&(stored, index): &(KeyHash, KeyIndex)| stored == hash && is_at(index);
         let &(_, index) = self.table.find(hash.widened(), is_match)?;
         Some(index)
@@ -141,35 +143,43 @@ impl KeySet {
     pub(super) fn insert(&mut self, hash: KeyHash, key: &mut dyn NewKey) -> KeyIndex {
         let index = self.len() as KeyIndex;
         key.move_into(&mut *self.list);
-        match self.first {
-            None => self.first = Some(hash),
-            Some(_) => {
-                _ = self
-                    .table
-                    .insert_unique(hash.widened(), (hash, index), |(hash, _)| hash.widened())
-            }
-        }
+        let rehash = |(hash, _): &(KeyHash, KeyIndex)| hash.widened();
+        self.table
+            .insert_unique(hash.widened(), (hash, index), rehash);
         index
     }
 
-    /// The index of an equal key, or else the one that `key` is given. `None` if its `Eq` panics.
+    /// The index of an equal key, or else the one that `key` is given. If its `Eq` panics, the
+    /// error is the index of the key that it was compared with.
     #[inline]
     pub(super) fn find_or_insert(
         &mut self,
         hash: KeyHash,
         key: &mut dyn NewKey,
-    ) -> Option<KeyIndex> {
-        let has_panicked = Cell::new(false);
-        let known = self.find(hash, |index| {
-            let is_equal = unwind::catch(|| key.equals(self.list(), index));
-            has_panicked.set(is_equal.is_err());
-            is_equal.unwrap_or(true)
-        });
-        (!has_panicked.get()).then(|| known.unwrap_or_else(|| self.insert(hash, key)))
+    ) -> Result<KeyIndex, KeyIndex> {
+        let (next, mut has_panicked) = (self.len() as KeyIndex, false);
+        let is_match = |&(stored, index): &(KeyHash, KeyIndex)| {
+            stored == hash
+                && unwind::catch(|| key.equals(&*self.list, index)).unwrap_or_else(|_| {
+                    has_panicked = true;
+                    true
+                })
+        };
+        match self
+            .table
+            .entry(hash.widened(), is_match, |(hash, _)| hash.widened())
+        {
+            Entry::Occupied(known) if has_panicked => Err(known.get().1),
+            Entry::Occupied(known) => Ok(known.get().1),
+            Entry::Vacant(vacant) => {
+                key.move_into(&mut *self.list);
+                vacant.insert((hash, next));
+                Ok(next)
+            }
+        }
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = (KeyHash, KeyIndex)> {
-        let first = self.first.map(|hash| (hash, 0));
-        first.into_iter().chain(self.table.iter().copied())
+        self.table.iter().copied()
     }
 }

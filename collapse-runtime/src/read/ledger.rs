@@ -11,7 +11,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::batch::{Batch, End, Outcome, Sealed};
-use super::buffer::{Buffers, Calls};
+use super::buffer::Leftovers;
 use super::keys::{KeyHash, KeySet, NewKey};
 use super::listed_keys::ListedKeys;
 use super::machine::{
@@ -27,10 +27,8 @@ pub(super) struct Ledger<P> {
     open_keys: Option<KeySet>,
     pub(super) machine: Machine,
     pub(super) listed_keys: ListedKeys,
-    /// Calls that are on their way into the open batch.
-    pub(super) buffers: Option<(BatchId, Buffers<P>)>,
-    /// The storage of merged buffers, emptied for the next ones. It is freed when the last batch ends.
-    pub(super) spare_calls: Vec<Calls>,
+    /// The open batch while its buffer is open, and the id of the first call in that.
+    pub(super) buffering: Option<(BatchId, CallerId)>,
     /// The size of the batch that was sealed last, until the next opens. Under load, that is before
     /// the sealed one has started and has given its function a size hint.
     pub(super) last_size: usize,
@@ -40,13 +38,11 @@ pub(super) struct Ledger<P> {
     pub(super) is_retired: bool,
 }
 
-type Wakers = SmallVec<[Option<Waker>; 1]>;
-
 /// What one batch holds until it ends.
 pub(super) struct Entry<P> {
     pub(super) batch: Arc<Batch<P>>,
     /// By caller. `None` if a wake is on its way, or the caller has left.
-    pub(super) wakers: Wakers,
+    pub(super) wakers: Vec<Option<Waker>>,
     pub(super) alarm: Alarm,
     pub(super) slot: Option<Slot>,
     pub(super) task: Option<Task>,
@@ -70,8 +66,8 @@ pub(super) struct Agenda<P> {
     pub(super) chores: SmallVec<[Chore<P>; 1]>,
     /// To count and log. That calls the application's subscriber and recorder, so it comes last.
     pub(super) troubles: Vec<(Arc<Batch<P>>, Trouble)>,
-    /// What is left in the buffers that the event merged. It goes with the agenda, after all else.
-    leftovers: Vec<Calls>,
+    /// What is left in the buffer that the event merged. It goes with the agenda, after all else.
+    leftovers: Leftovers,
 }
 
 impl<P> Agenda<P> {
@@ -82,7 +78,7 @@ impl<P> Agenda<P> {
             ended: None,
             chores: SmallVec::new(),
             troubles: Vec::new(),
-            leftovers: Vec::new(),
+            leftovers: Leftovers::new(),
         }
     }
 }
@@ -94,8 +90,7 @@ impl<P> Ledger<P> {
             machine,
             open_keys: None,
             listed_keys: ListedKeys::default(),
-            buffers: None,
-            spare_calls: Vec::new(),
+            buffering: None,
             last_size: 0,
             entries: SmallVec::new(),
             is_retired: false,
@@ -133,40 +128,34 @@ impl<P> Ledger<P> {
         keys.insert(hash, key)
     }
 
-    pub(super) fn waiting(&self) -> usize {
+    pub(super) fn waiting(&mut self) -> usize {
         let buffered = self
-            .buffers
-            .as_ref()
-            .map_or(0, |(_, buffers)| buffers.len());
-        self.machine.waiting() + buffered
+            .buffering
+            .map(|(id, first)| self.entry(id).batch.buffer.next_id() - first);
+        self.machine.waiting() + buffered.unwrap_or(0) as usize
     }
 
-    /// Lets the calls in the batch's buffers join it. This must come before any event about it.
-    #[inline]
-    pub(super) fn merge_buffers(&mut self, id: BatchId, agenda: &mut Agenda<P>) {
-        if let Some((_, buffers)) = self.buffers.take_if(|(open, _)| *open == id) {
-            self.merge(id, buffers, agenda);
-        }
-    }
-
-    fn merge(&mut self, id: BatchId, buffers: Buffers<P>, agenda: &mut Agenda<P>) {
+    /// Lets the calls in the batch's buffer join it. This must come before any event about it.
+    pub(super) fn merge_buffer(&mut self, id: BatchId, agenda: &mut Agenda<P>) {
+        let Some((_, first)) = self.buffering.take_if(|(open, _)| *open == id) else {
+            return;
+        };
         let keys = self.open_keys.as_mut().expect("a batch is open");
         let entry = self.entries[id].as_mut().expect("the batch has not ended");
-        let mut join = self.machine.join_routinely(id);
-        let (spares, leftovers) = (&mut self.spare_calls, &mut agenda.leftovers);
-        buffers.merge(spares, leftovers, |hash, key, waker| {
-            // This is another caller's task, or a timer, so a panic in `Eq` must not unwind it.
-            let key = keys.find_or_insert(hash, key)?;
-            let caller = join(key);
-            entry.set_waker(caller, waker.take());
-            Some((caller, key))
-        });
+        let (batch, mut join) = (Arc::clone(&entry.batch), self.machine.join_routinely(id));
+        batch
+            .buffer
+            .merge(first, &mut agenda.leftovers, &mut |hash, key, waker| {
+                // This is another caller's task, or a timer, so a panic in `Eq` must not unwind it.
+                let caller = join(keys.find_or_insert(hash, key));
+                entry.set_waker(caller, waker);
+            });
     }
 
     /// Enters the batch that the machine has just opened.
     pub(super) fn open(&mut self, batch: Arc<Batch<P>>, key: &dyn NewKey, capacity: usize) {
         self.open_keys = Some(KeySet::for_keys_like(key, capacity));
-        self.enter(batch, Wakers::with_capacity(capacity));
+        self.enter(batch, Vec::with_capacity(capacity));
     }
 
     /// Gives back the caller's old waker.
@@ -204,7 +193,7 @@ impl<P> Ledger<P> {
                     .entry(id)
                     .wake_all(order, |waker| chores.push(Chore::Wake(waker))),
                 Effect::Seal(id) => {
-                    debug_assert!(self.buffers.is_none(), "buffers are merged first");
+                    debug_assert!(self.buffering.is_none(), "the buffer is merged first");
                     let keys = self.open_keys.take().expect("a batch is open");
                     self.last_size = keys.len();
                     let runs = SharedRuns::default();
@@ -239,7 +228,8 @@ impl<P> Ledger<P> {
                     troubles.push((Arc::clone(&self.entry(id).batch), trouble));
                 }
                 Effect::End(id) => {
-                    let ending = effects.ending.take().expect("an event ends one batch");
+                    let (ending, callers) = effects.ending.take().expect("an event ends one batch");
+                    self.entry(id).batch.last_callers.get_or_init(|| callers);
                     self.end(id, ending, reply);
                     agenda.ended = self.entries[id].take();
                 }
@@ -251,8 +241,8 @@ impl<P> Ledger<P> {
     fn end(&mut self, id: BatchId, ending: Ending, reply: &mut Option<Outcome>) {
         self.unlist(id);
         let end = match ending {
-            Ending::Replied(demand) => match reply.take() {
-                Some(Outcome::Answered(answers)) => End::Answered(answers, demand),
+            Ending::Replied => match reply.take() {
+                Some(Outcome::Answered(answers)) => End::Answered(answers),
                 Some(Outcome::Rejected(error) | Outcome::BadKey(error)) => End::Rejected(error),
                 _ => unreachable!("a failure is no reply"),
             },
@@ -266,28 +256,13 @@ impl<P> Ledger<P> {
         self.entry(id).batch.end.get_or_init(|| end);
     }
 
-    pub(super) fn has_had_a_batch(&self) -> bool {
-        !self.entries.is_empty()
-    }
-
-    /// Whether it has ever had two batches at once, and so has allocated for them.
-    pub(super) fn has_grown(&self) -> bool {
-        self.entries.len() > 1
-    }
-
     /// The callers are not woken: each finds its way to its half when it is next polled or dropped.
     fn split(&mut self, whole: BatchId, ids: [BatchId; 2], moves: Moves) -> End<P> {
         let whole = self.entry(whole);
         let (wakers, whole) = (mem::take(&mut whole.wakers), Arc::clone(&whole.batch));
         let halves = ids.map(|id| {
-            let half = Batch::new(
-                Arc::clone(&whole.partition),
-                whole.runtime.clone(),
-                id,
-                whole.deadline,
-            );
-            half.sealed.get_or_init(|| Arc::clone(whole.sealed()));
-            self.enter(Arc::clone(&half), Wakers::new());
+            let half = whole.half(id);
+            self.enter(Arc::clone(&half), Vec::new());
             half
         });
         for (waker, &(half, caller)) in wakers.into_iter().zip(&moves) {
@@ -298,7 +273,7 @@ impl<P> Ledger<P> {
         End::Split(halves, moves)
     }
 
-    fn enter(&mut self, batch: Arc<Batch<P>>, wakers: Wakers) {
+    fn enter(&mut self, batch: Arc<Batch<P>>, wakers: Vec<Option<Waker>>) {
         let id = batch.id;
         while id >= self.entries.len() {
             self.entries.push(None);
@@ -324,16 +299,8 @@ impl<P> Entry<P> {
     /// Gives back the caller's old waker.
     #[inline]
     pub(super) fn set_waker(&mut self, caller: CallerId, waker: Option<Waker>) -> Option<Waker> {
-        if caller as usize == self.wakers.len() {
-            self.wakers.push(waker);
-            return None;
-        }
-        self.replace_waker(caller, waker)
-    }
-
-    fn replace_waker(&mut self, caller: CallerId, waker: Option<Waker>) -> Option<Waker> {
-        if caller as usize > self.wakers.len() {
-            self.wakers.resize(caller as usize + 1, None);
+        while caller as usize >= self.wakers.len() {
+            self.wakers.push(None);
         }
         mem::replace(&mut self.wakers[caller as usize], waker)
     }

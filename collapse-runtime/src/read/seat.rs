@@ -2,131 +2,82 @@
 
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
-use std::task::Waker;
 
 #[cfg(all(test, collapse_loom))]
 use loom::thread_local;
 
 use super::batch::End;
-use super::buffer::CallNumber;
 use super::keys::Newcomer;
-use super::machine::{Arrival, CallerId, KeyIndex};
-use super::partition::{Batch, Buffer, Function, Joined, Partition};
-use crate::erased::{Erased, Part};
+use super::machine::{Arrival, CallerId, Want};
+use super::partition::{Batch, Function, Joined, Partition};
+use crate::erased::Part;
 use crate::rt::RuntimeId;
 
 /// Dropping it leaves the batch, and passes on its duties.
 pub(super) struct Seat {
     pub(super) batch: Arc<Batch>,
     pub(super) caller: CallerId,
-    pub(super) key: KeyIndex,
 }
 
-/// A call in one of its batch's buffers. To do anything but read an answer, it takes its seat.
-pub(super) struct Buffered {
-    buffer: Arc<Buffer>,
-    number: CallNumber,
-}
-
-pub(super) enum Entrance {
-    Seated(Seat, Arrival),
-    Buffered(Buffered),
-}
-
-// The last buffer that this thread used. It may have been merged, and may be for any function and scope.
 thread_local! {
-    // The model checker's macro has no `const` form.
-    #[allow(clippy::missing_const_for_thread_local)]
-    static OWN_BUFFER: RefCell<Weak<Buffer>> = RefCell::new(Weak::new());
-}
-
-/// Puts a call into a batch of its scope.
-#[inline]
-pub(super) fn enter(
-    function: &'static Function,
-    runtime: RuntimeId,
-    scope: &[&dyn Part],
-    mut newcomer: Newcomer<'_>,
-) -> Entrance {
-    let serves = |buffer: &Arc<Buffer>| buffer.batch.partition.serves(function, runtime, scope);
-    let own = OWN_BUFFER.try_with(|own| own.borrow().upgrade());
-    if let Some(buffer) = own.ok().flatten().filter(serves) {
-        if let Some(number) = buffer.add(&mut newcomer) {
-            buffer.batch.span.link_caller(function.name());
-            return Entrance::Buffered(Buffered { buffer, number });
-        }
-    }
-    enter_under_lock(function, runtime, scope, newcomer)
-}
-
-#[inline(never)]
-fn enter_under_lock(
-    function: &'static Function,
-    runtime: RuntimeId,
-    scope: &[&dyn Part],
-    mut newcomer: Newcomer<'_>,
-) -> Entrance {
-    let mut agenda = None;
-    let (_, joined) =
-        function.enter_partition(runtime, scope, Partition::new, |partition, is_regular| {
-            partition.join(&mut newcomer, is_regular, &mut agenda)
-        });
-    match joined {
-        Joined::Buffered(buffer, number) => {
-            let _ = OWN_BUFFER.try_with(|own| own.replace(Arc::downgrade(&buffer)));
-            buffer.batch.span.link_caller(function.name());
-            Entrance::Buffered(Buffered { buffer, number })
-        }
-        Joined::Seated {
-            batch,
-            caller,
-            key,
-            arrival,
-        } => {
-            // Built first, so that the batch is left should anything below panic.
-            let seat = Seat { batch, caller, key };
-            if let Some(agenda) = &mut agenda {
-                seat.batch.carry_out(agenda);
-            }
-            seat.batch.span.link_caller(function.name());
-            Entrance::Seated(seat, arrival)
-        }
-    }
-}
-
-impl Buffered {
-    #[inline]
-    pub(super) fn is_batch_answered(&self) -> bool {
-        matches!(self.buffer.batch.end.get(), Some(End::Answered(..)))
-    }
-
-    #[inline]
-    pub(super) fn answer(&self) -> Option<(&Erased, KeyIndex)> {
-        let End::Answered(answers, _) = self.buffer.batch.end.get()? else {
-            return None;
-        };
-        let (_, key) = self.buffer.position(self.number)??;
-        Some((&**answers, key))
-    }
-
-    /// Whether it is still in its buffer, where there is nothing to do but wait for `waker`.
-    pub(super) fn keeps_waiting(&self, waker: &Waker) -> bool {
-        self.buffer.replace_waker(self.number, waker)
-    }
-
-    /// `None` if the batch has not taken it.
-    pub(super) fn into_seat(self) -> Option<Seat> {
-        let Self { buffer, number } = &self;
-        if buffer.position(*number).is_none() {
-            buffer.batch.merge_buffers();
-        }
-        let (caller, key) = buffer.position(*number).expect("it is merged")?;
-        let batch = Arc::clone(&buffer.batch);
-        Some(Seat { batch, caller, key })
-    }
+    // The last batch whose buffer this thread found open. It may be of any function and scope.
+    #[allow(clippy::missing_const_for_thread_local, reason = "loom has no `const` form")]
+    static LAST_BATCH: RefCell<Weak<Batch>> = RefCell::new(Weak::new());
 }
 
 impl Seat {
+    /// Joins the batch that this thread's last calls did, if that is of this scope and its buffer has room.
+    pub(super) fn take_in_buffer(
+        function: &'static Function,
+        runtime: RuntimeId,
+        scope: &[&dyn Part],
+        newcomer: &mut Newcomer<'_>,
+    ) -> Option<Self> {
+        let batch = LAST_BATCH.try_with(|last| last.borrow().upgrade()).ok()??;
+        if !batch.partition.serves(function, runtime, scope) {
+            return None;
+        }
+        let caller = batch.buffer.add(newcomer)?;
+        let seat = Self { batch, caller };
+        seat.batch.welcome(function.name());
+        Some(seat)
+    }
+
+    /// Joins a batch of the scope.
+    pub(super) fn take(
+        function: &'static Function,
+        runtime: RuntimeId,
+        scope: &[&dyn Part],
+        mut newcomer: Newcomer<'_>,
+    ) -> (Self, Arrival) {
+        let mut agenda = None;
+        let (_, joined) = function.enter_partition(runtime, scope, Partition::new, |partition| {
+            partition.join(&mut newcomer, &mut agenda)
+        });
+        let Joined {
+            batch,
+            caller,
+            arrival,
+            is_buffering,
+        } = joined;
+        // Built first, so that the batch is left should anything below panic.
+        let seat = Self { batch, caller };
+        if is_buffering {
+            let _ = LAST_BATCH.try_with(|last| last.replace(Arc::downgrade(&seat.batch)));
+        }
+        if let Some(agenda) = &mut agenda {
+            seat.batch.carry_out(agenda);
+        }
+        seat.batch.welcome(function.name());
+        (seat, arrival)
+    }
+
+    /// What it wanted of its batch, which must have ended.
+    #[inline]
+    pub(super) fn want(&self) -> Option<Want> {
+        self.batch.last_callers.get()?.want(self.caller)
+    }
+
     /// Whether its batch has ended. If that was split, it first moves to its half.
     #[inline]
     pub(super) fn has_ended(&mut self) -> bool {
@@ -150,7 +101,7 @@ impl Seat {
 impl Drop for Seat {
     #[inline]
     fn drop(&mut self) {
-        if !matches!(self.batch.end.get(), Some(End::Answered(..))) {
+        if !matches!(self.batch.end.get(), Some(End::Answered(_))) {
             self.leave();
         }
     }

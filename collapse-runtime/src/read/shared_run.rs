@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use foldhash::fast::FixedState;
 
-use super::machine::KeyIndex;
+use super::machine::{KeyIndex, Want};
 use crate::erased::Erased;
 use crate::rt::Mutex;
 
@@ -19,7 +19,7 @@ pub(super) struct SharedRuns(Mutex<HashMap<KeyIndex, Arc<SharedRun>, FixedState>
 
 impl SharedRuns {
     /// A key with no other caller now may have had one, who has left to run the body.
-    pub(super) fn of(&self, key: KeyIndex, has_company: bool) -> Option<Arc<SharedRun>> {
+    pub(super) fn of(&self, Want { key, has_company }: Want) -> Option<Arc<SharedRun>> {
         let mut runs = self.0.lock();
         match has_company {
             true => Some(Arc::clone(runs.entry(key).or_default())),

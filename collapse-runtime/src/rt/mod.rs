@@ -5,6 +5,8 @@
 mod alarm;
 #[cfg(not(all(test, collapse_loom)))]
 mod blocked;
+#[cfg(not(all(test, collapse_loom)))]
+mod busy;
 mod census;
 mod lock;
 #[cfg_attr(all(test, collapse_loom), path = "simulated.rs")]
@@ -17,5 +19,5 @@ pub(crate) mod unwind;
 
 pub(crate) use self::alarm::Alarm;
 pub(crate) use self::census::Census;
-pub(crate) use self::lock::{AtomicUsize, Mutex};
+pub(crate) use self::lock::{AtomicU64, AtomicUsize, Mutex};
 pub(crate) use self::provider::*;

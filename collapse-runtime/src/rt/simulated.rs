@@ -89,6 +89,26 @@ impl Lookout {
     }
 }
 
+/// No model's task is busy.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct TaskId;
+
+impl TaskId {
+    pub(crate) fn current() -> Self {
+        Self
+    }
+
+    pub(crate) fn note_poll(_: &Waker) {}
+
+    pub(crate) fn during<R>(self, _: Duration, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    pub(crate) fn is_busy(self) -> bool {
+        false
+    }
+}
+
 /// No model spawns a read's batch.
 pub(crate) struct Task;
 

@@ -12,6 +12,7 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 pub(crate) use super::blocked::Lookout;
+pub(crate) use super::busy::TaskId;
 use super::census::Census;
 use super::scheduler::{defer, is_task_waker};
 pub(crate) use tokio::runtime::Id as RuntimeId;

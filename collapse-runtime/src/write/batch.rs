@@ -21,7 +21,7 @@ use crate::rt::{self, unwind};
 
 /// Only the runtime's shutdown can stop the task, since nobody gets a handle to it.
 pub(super) fn spawn(partition: Arc<Partition>) {
-    let runtime = partition.runtime.clone();
+    let runtime = partition.link.runtime.clone();
     // Made out here, because a runtime that has shut down drops a future without polling it.
     let mut watch = ShutdownWatch(Some(Arc::clone(&partition)));
     runtime.spawn_detached(async move {
@@ -207,10 +207,11 @@ impl Run {
             },
             _ => Ending::Failed,
         };
-        self.partition.learn(&Lesson {
+        let lesson = Lesson {
             is_probe: mem::take(&mut self.is_probe),
             ..Lesson::of(began, items, ending)
-        });
+        };
+        self.partition.link.learn(&lesson, rt::now());
     }
 
     /// Tells the callers what can be told, and ends the batch if nothing is left to send.
@@ -229,17 +230,11 @@ impl Run {
 
     fn settle(&mut self, callers: Vec<Caller>, reply: Result<Reply, Arc<str>>) -> Post {
         match reply {
-            Ok(Reply::Written(answers)) if answers.len() == callers.len() => {
-                let fates = answers.into_iter().map(Fate::Written);
+            Ok(Reply::Written(items)) => {
+                let fates = items.into_iter().map(Fate::Written);
                 callers.into_iter().zip(fates).collect()
             }
-            Ok(Reply::Written(answers)) => {
-                let (results, items) = (answers.len(), callers.len());
-                discard(answers);
-                let problem = format!("returned {results} results for {items} items");
-                self.give_up(callers, &problem)
-            }
-            Ok(Reply::WrongRows { problem }) => self.give_up(callers, problem),
+            Ok(Reply::WrongRows { problem }) => self.give_up(callers, &problem),
             Ok(Reply::Refused { items, problem }) => {
                 self.halve(Unsent { items, callers }, &problem)
             }
@@ -274,7 +269,7 @@ impl Run {
         if is_alone {
             return self.for_the_body(refused);
         }
-        if self.partition.conditions(rt::now()).is_suspended {
+        if self.partition.link.conditions(rt::now()).is_suspended {
             let one_by_one = (0..refused.items.len()).rev();
             self.unsent
                 .extend(one_by_one.map(|last| refused.split_off(last)));
@@ -373,7 +368,7 @@ impl Drop for Run {
             return;
         }
         let partition = Arc::clone(&self.partition);
-        let _entered = partition.runtime.enter();
+        let _entered = partition.link.runtime.enter();
         partition.runtime_gone();
         let at_stake = self.sending.iter_mut().flat_map(|it| it.callers.drain(..));
         let at_stake = at_stake.collect();

@@ -9,7 +9,7 @@ use super::mailbox::{Fate, Mailbox, Unwritten};
 use super::partition::{Caller, Entry};
 use super::rows::Row;
 use super::visit::Visit;
-use super::writer::{Answer, Item, Writer};
+use super::writer::{Item, Writer};
 use crate::erased::Erased;
 use crate::limit::{BodyPlace, BodySlot};
 use crate::observe::{Cause, ContainedSpan};
@@ -18,7 +18,7 @@ use crate::rt::{self, Lookout};
 
 /// What a call has come to.
 pub(crate) enum Turn {
-    Written(Answer),
+    Written(Item),
     Failed(Item, Arc<Erased>),
     /// The item is certainly unwritten.
     RunBody(Item, BodyRun),
@@ -46,9 +46,12 @@ enum Stage {
     Released(Cause),
     /// It has its item back, and wants a slot for the body.
     Holding(Box<Unwritten>),
+    /// It has its result, so no mail can follow.
+    Written,
 }
 
 impl Call {
+    #[inline]
     pub(crate) fn join(
         mut visit: Visit,
         item: Item,
@@ -85,7 +88,10 @@ impl Call {
         if let Some(fate) = mail.fate {
             self.visit.forget_place();
             match fate {
-                Fate::Written(answer) => return Poll::Ready(Turn::Written(answer)),
+                Fate::Written(item) => {
+                    self.stage = Stage::Written;
+                    return Poll::Ready(Turn::Written(item));
+                }
                 Fate::Failed(item, error) => return Poll::Ready(Turn::Failed(item, error)),
                 Fate::Unknown(reason) => return Poll::Ready(self.unknown(&reason)),
                 Fate::Unwritten(unwritten) => self.stage = Stage::Holding(unwritten),
@@ -96,7 +102,7 @@ impl Call {
         }
         if mem::replace(&mut self.has_yielded, mail.is_alone) {
             if let Some((item, hold)) = self.visit.go_alone() {
-                let slot = (self.visit.partition.stand_in(), None);
+                let slot = (BodySlot::stand_in(self.visit.partition.link.clone()), None);
                 return Poll::Ready(Turn::RunBody(item, BodyRun::new(Some(slot), Some(hold))));
             }
         }
@@ -135,7 +141,7 @@ impl Call {
     fn take_slot(&mut self, waker: &Waker) -> Option<BodySlot> {
         let place = self
             .place
-            .get_or_insert_with(|| self.visit.partition.body_place());
+            .get_or_insert_with(|| BodyPlace::new(self.visit.partition.link.clone()));
         place.enter(1, waker)
     }
 
@@ -151,7 +157,7 @@ impl Call {
         let (item, hold, cause) = match mem::replace(&mut self.stage, Stage::Waiting) {
             Stage::Holding(unwritten) => (unwritten.item, Some(unwritten.hold), Cause::Error),
             Stage::Released(cause) => (self.visit.withdraw()?, None, cause),
-            Stage::Waiting => (self.visit.withdraw()?, None, Cause::Timeout),
+            Stage::Waiting | Stage::Written => (self.visit.withdraw()?, None, Cause::Timeout),
         };
         let telemetry = &self.visit.partition.function.telemetry;
         telemetry.count_fallbacks(cause, 1);
@@ -163,6 +169,9 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         let stage = mem::replace(&mut self.stage, Stage::Waiting);
+        if matches!(stage, Stage::Written) {
+            return;
+        }
         let ((Some(Fate::Unwritten(mut unwritten)), _) | (_, Stage::Holding(mut unwritten))) =
             (self.mailbox.close(), stage)
         else {

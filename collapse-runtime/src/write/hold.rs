@@ -18,7 +18,7 @@ pub(super) struct Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         if self.row.is_some() || self.flight.is_some() {
-            let _entered = self.partition.runtime.enter();
+            let _entered = self.partition.link.runtime.enter();
             let chores = self.partition.ended(self.row.as_slice(), self.flight);
             self.partition.carry_out(chores);
         }

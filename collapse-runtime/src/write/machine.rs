@@ -43,6 +43,8 @@ pub(super) struct Machine<E, W> {
     /// Though batching is suspended, the next item is to go as a batch of one.
     owes_probe: bool,
     is_runtime_gone: bool,
+    /// The last plan's alarm, if that covers the deadline of any item that joins later.
+    planned_until: Option<Instant>,
 }
 
 /// What the machine knows of an item.
@@ -131,6 +133,7 @@ impl<E, W: Clone> Machine<E, W> {
             conditions: Conditions::default(),
             owes_probe: false,
             is_runtime_gone: false,
+            planned_until: None,
         }
     }
 
@@ -140,6 +143,7 @@ impl<E, W: Clone> Machine<E, W> {
     }
 
     /// Gives back the writer that `writer` replaces.
+    #[inline(always)]
     pub(super) fn join(
         &mut self,
         entry: E,
@@ -169,6 +173,19 @@ impl<E, W: Clone> Machine<E, W> {
         (place, writer.and_then(|new| self.writer.replace(new)))
     }
 
+    /// Whether the last plan still holds after an item has joined the queue. Mostly it does.
+    pub(super) fn is_planned(
+        &self,
+        limits: &Limits,
+        conditions: &Conditions,
+        now: Instant,
+    ) -> bool {
+        self.planned_until.is_some_and(|until| now < until)
+            && (self.gatherer.is_some() || !self.is_full(limits))
+            && self.conditions == *conditions
+    }
+
+    #[inline(always)]
     fn enqueue(&mut self, ticket: Ticket, queued: Queued<E>) {
         self.queued_weight += queued.weight as u128;
         self.queue.insert(ticket, queued);
@@ -314,7 +331,7 @@ impl<E, W: Clone> Machine<E, W> {
         self.is_runtime_gone = true;
     }
 
-    /// Call this after every event.
+    /// Call this after every event, unless that [is planned](Self::is_planned) for.
     pub(super) fn plan(
         &mut self,
         limits: &Limits,
@@ -348,9 +365,11 @@ impl<E, W: Clone> Machine<E, W> {
         let is_leaving = is_due || self.gatherer.is_some();
         let deadline = deadline.filter(|_| !is_leaving || self.queue.len() > 1);
         let times = [start.filter(|_| !is_due), deadline, next_late, next_stuck];
+        let alarm = (times.into_iter().flatten().min()).filter(|_| !self.is_runtime_gone);
+        self.planned_until = alarm.filter(|_| deadline.is_some() && self.queue.len() > 1);
         Plan {
             needs_gatherer,
-            alarm: (times.into_iter().flatten().min()).filter(|_| !self.is_runtime_gone),
+            alarm,
             stuck,
             late,
         }

@@ -6,14 +6,14 @@ use std::task::Waker;
 
 use super::hold::Hold;
 use super::machine::Notice;
-use super::writer::{Answer, Item, Writer};
+use super::writer::{Item, Writer};
 use crate::erased::Erased;
 use crate::observe::Cause;
 use crate::rt::Mutex;
 
 /// The fate of an item whose batch has started.
 pub(super) enum Fate {
-    Written(Answer),
+    Written(Item),
     Failed(Item, Arc<Erased>),
     /// Nobody can know whether it was written, for this reason.
     Unknown(Arc<str>),
@@ -52,6 +52,7 @@ impl Mailbox {
     }
 
     /// Gives `fate` back if the caller has left.
+    #[inline]
     pub(super) fn deliver(&self, fate: Fate) -> Option<Fate> {
         let mut fate = Some(fate);
         self.add(|mail| mail.fate = fate.take());
@@ -74,6 +75,7 @@ impl Mailbox {
     }
 
     /// Takes the mail, and has `waker` woken when there is more.
+    #[inline(always)]
     pub(super) fn collect(&self, waker: &Waker) -> Mail {
         let mut state = self.0.lock();
         let mail = state.mail.as_mut().map(mem::take);

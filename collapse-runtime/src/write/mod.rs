@@ -25,4 +25,4 @@ mod writer;
 pub(crate) use self::call::{BodyRun, Call, Turn};
 pub use self::partition::Partition;
 pub(crate) use self::visit::{Entrance, Visit};
-pub(crate) use self::writer::{Answer, Item, Reply, Writer, Writing};
+pub(crate) use self::writer::{Item, Reply, Writer, Writing};

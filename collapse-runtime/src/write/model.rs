@@ -14,7 +14,7 @@ use loom::future::block_on;
 
 use super::partition::Function;
 use super::rows::Row;
-use super::{Answer, Call, Entrance, Item, Reply, Turn, Visit, Writer, Writing};
+use super::{Call, Entrance, Item, Reply, Turn, Visit, Writer, Writing};
 use crate::Settings;
 use crate::erased::unerase;
 use crate::function::model::{self, spawn};
@@ -54,7 +54,7 @@ impl Writer for Store {
             self.rows
                 .lock()
                 .extend(ids.iter().map(|id| (*id, By::Batch)));
-            Reply::Written(ids.into_iter().map(|id| Box::new(id) as Answer).collect())
+            Reply::Written(items)
         })
     }
 }

@@ -13,11 +13,11 @@ use super::mailbox::Mailbox;
 use super::rows::Row;
 use super::visit_count::VisitCount;
 use super::writer::{Item, Writer};
-use crate::control::{Admission, Conditions, Ending, Lesson};
+use crate::control::{Admission, Ending, Lesson};
 use crate::function::{self, PartitionKey};
-use crate::limit::{BodyPlace, BodySlot, Monitor};
+use crate::limit::Link;
 use crate::observe::ContainedSpan;
-use crate::rt::{self, Alarm, Mutex, Runtime, Timer};
+use crate::rt::{self, Alarm, Mutex, Timer};
 
 /// The state of a function under `#[write_collapser]`.
 pub(super) type Function = function::Function<Partition>;
@@ -28,7 +28,7 @@ pub(super) type Batch = machine::Batch<Entry, Arc<dyn Writer>>;
 pub(super) struct Entry {
     pub(super) item: Item,
     pub(super) caller: Caller,
-    pub(super) caller_span: Option<ContainedSpan>,
+    pub(super) caller_span: Option<Box<ContainedSpan>>,
 }
 
 /// What a batch keeps of an entry while the batch function has the item.
@@ -37,8 +37,6 @@ pub(super) struct Caller {
     pub(super) row: Option<Row>,
 }
 
-/// Every call writes to the first two fields. This order puts them on the cache line of the `Arc`'s count.
-#[repr(C)]
 #[expect(
     missing_debug_implementations,
     reason = "only generated code can name it"
@@ -47,11 +45,10 @@ pub struct Partition {
     pub(super) visits: VisitCount,
     state: Mutex<State>,
     key: PartitionKey,
-    pub(super) runtime: Runtime,
+    pub(super) link: Link,
     pub(super) function: &'static Function,
     /// Spawns the task that gathers and sends the next batch.
     spawn_batch: fn(Arc<Self>),
-    monitor: Arc<Monitor>,
 }
 
 struct State {
@@ -84,8 +81,6 @@ pub(super) struct Chores {
     idle_timer: Option<Timer>,
     depth_change: isize,
     retires: bool,
-    /// Dropped last, since that runs the user's code.
-    old_writer: Option<Arc<dyn Writer>>,
 }
 
 impl Partition {
@@ -102,38 +97,43 @@ impl Partition {
         Arc::new(Self {
             visits: VisitCount::default(),
             state: Mutex::new(state),
-            monitor: function.monitor(key.runtime),
+            link: function.link(&key),
             key,
-            runtime: Runtime::current().expect("the caller has found a runtime"),
             function,
             spawn_batch,
         })
     }
 
     /// `new_writer` clones the user's values, so it is called outside the lock, and only if need be.
+    /// `place` is set before any foreign code can panic.
+    #[inline(always)]
     pub(super) fn join(
-        &self,
+        self: &Arc<Self>,
         entry: Entry,
         terms: Terms,
         new_writer: &dyn Fn() -> Arc<dyn Writer>,
-    ) -> (Place, Chores) {
+        place: &mut Option<Place>,
+    ) {
         // A join does not ask whether a timer has fired, so its time may be from before the lock.
         let (mut writer, now) = (None, rt::now());
+        let (limits, conditions) = (self.function.settings.limits(), self.link.conditions(now));
         let mut state = self.state.lock();
         if state.machine.needs_writer() {
             drop(state);
             writer = Some(new_writer());
             state = self.state.lock();
         }
-        let (place, old_writer) = state.machine.join(entry, terms, writer, now);
+        let (new_place, old_writer) = state.machine.join(entry, terms, writer, now);
+        *place = Some(new_place);
+        let is_routine = old_writer.is_none() && !new_place.was_parked;
+        if is_routine && state.machine.is_planned(&limits, &conditions, now) {
+            return;
+        }
         let chores = self.plan(&mut state, now);
-        (
-            place,
-            Chores {
-                old_writer,
-                ..chores
-            },
-        )
+        drop(state);
+        self.carry_out(chores);
+        // Last, since that runs the user's code.
+        drop(old_writer);
     }
 
     pub(super) fn has(&self, place: Place) -> bool {
@@ -161,30 +161,6 @@ impl Partition {
         self.update(|_, _| ());
     }
 
-    pub(super) fn body_place(&self) -> BodyPlace {
-        BodyPlace::new(
-            Arc::clone(&self.monitor),
-            self.runtime.clone(),
-            self.key.fingerprint,
-        )
-    }
-
-    pub(super) fn stand_in(&self) -> BodySlot {
-        BodySlot::stand_in(
-            Arc::clone(&self.monitor),
-            self.runtime.clone(),
-            self.key.fingerprint,
-        )
-    }
-
-    pub(super) fn conditions(&self, now: Instant) -> Conditions {
-        self.monitor.conditions(self.key.fingerprint, now)
-    }
-
-    pub(super) fn learn(&self, lesson: &Lesson) {
-        self.monitor.learn(self.key.fingerprint, lesson, rt::now());
-    }
-
     pub(super) fn gather(self: &Arc<Self>) -> Gathered<Entry, Arc<dyn Writer>> {
         let limits = self.function.settings.limits();
         self.update(|state, now| state.machine.gather(&limits, now))
@@ -209,7 +185,7 @@ impl Partition {
     }
 
     fn update<R>(self: &Arc<Self>, event: impl FnOnce(&mut State, Instant) -> R) -> R {
-        let _entered = self.runtime.enter();
+        let _entered = self.link.runtime.enter();
         let mut state = self.state.lock();
         // Read under the lock, or a time from before a timer fired would look like a shutdown.
         let now = rt::now();
@@ -226,8 +202,8 @@ impl Partition {
             has_overdue |= matches!(notice, Notice::Released(_));
             notices.push((Arc::clone(&entry.caller.mailbox), notice));
         };
-        let conditions = self.conditions(now);
-        let may_probe = || self.monitor.admit(self.key.fingerprint, now) == Admission::Probe;
+        let conditions = self.link.conditions(now);
+        let may_probe = || self.link.admit(now) == Admission::Probe;
         state.machine.set_conditions(conditions, may_probe);
         let plan = state
             .machine
@@ -243,7 +219,6 @@ impl Partition {
             idle_timer: plan.alarm.is_none().then(|| state.alarm.clear()).flatten(),
             depth_change: if is_news { self.show_visits(state) } else { 0 },
             retires,
-            old_writer: None,
         }
     }
 
@@ -268,7 +243,8 @@ impl Partition {
         }
         for began in chores.late {
             // It may never end, so it is charged now, as a read's batch is when its callers leave it.
-            self.learn(&Lesson::of(began, 1, Ending::Dropped));
+            self.link
+                .learn(&Lesson::of(began, 1, Ending::Dropped), rt::now());
         }
         for (mailbox, notice) in chores.notices {
             mailbox.notify(notice);
@@ -285,7 +261,6 @@ impl Partition {
                 None => self.ring(Some(at)),
             }
         }
-        drop(chores.old_writer);
     }
 
     fn ring(self: &Arc<Self>, unstarted: Option<Instant>) {

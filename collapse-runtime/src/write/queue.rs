@@ -45,6 +45,7 @@ impl<T> Queue<T> {
     }
 
     /// Each ticket is good for one value, which goes ahead of those with later tickets.
+    #[inline(always)]
     pub(super) fn insert(&mut self, ticket: Ticket, value: T) {
         let place = (ticket, Some(value));
         match self.places.back() {

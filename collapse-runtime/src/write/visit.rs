@@ -44,7 +44,7 @@ impl Visit {
             return Some(Entrance::Shortcut(shortcut));
         }
         let new = |function, key| Partition::new(function, key, batch::spawn);
-        let (partition, ()) = function.enter_partition(runtime.id(), scope, new, |partition, _| {
+        let (partition, ()) = function.enter_partition(runtime.id(), scope, new, |partition| {
             partition.visits.begin().then_some(())
         });
         let place = None;
@@ -57,6 +57,7 @@ impl Visit {
     }
 
     /// Whether another item holds the entry's row, so that this one is parked.
+    #[inline(always)]
     pub(super) fn join(
         &mut self,
         entry: Entry,
@@ -68,10 +69,9 @@ impl Visit {
             row: entry.caller.row,
             may_go_alone: lone_writes_run_the_body(self.partition.function),
         };
-        let (place, chores) = self.partition.join(entry, terms, new_writer);
-        self.place = Some(place);
-        self.partition.carry_out(chores);
-        place.was_parked
+        self.partition
+            .join(entry, terms, new_writer, &mut self.place);
+        self.place.is_some_and(|place| place.was_parked)
     }
 
     pub(super) fn is_queued(&self) -> bool {

@@ -1,17 +1,13 @@
 //! The batch function, as the engine sees it.
 
-use std::any::Any;
 use std::cmp::Ordering;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use crate::erased::Erased;
 
-/// What one call writes.
+/// What one call writes. Once written, it holds what the call returns.
 pub(crate) type Item = Box<Erased>;
-
-/// What one call returns.
-pub(crate) type Answer = Box<dyn Any + Send>;
 
 pub(crate) type Writing = Pin<Box<dyn Future<Output = Reply> + Send>>;
 
@@ -25,10 +21,10 @@ pub(crate) trait Writer: Send + Sync {
 
 /// How one call of the batch function ended. Each `problem` is for the log.
 pub(crate) enum Reply {
-    /// In the order of the items. Nobody has checked their number yet.
-    Written(Vec<Answer>),
+    /// The items, in the same order.
+    Written(Vec<Item>),
     /// Rows that cannot be matched to the items.
-    WrongRows { problem: &'static str },
+    WrongRows { problem: String },
     /// An error for which `split_if` is true: nothing was written.
     Refused { items: Vec<Item>, problem: String },
     /// Any other error. The items come back only so that `on_error` can read them.

@@ -18,6 +18,8 @@ mod late_runners;
 mod load;
 mod lone_calls;
 mod model;
+mod moved_values;
+mod overlap;
 mod own_answer;
 mod panics;
 mod periods;

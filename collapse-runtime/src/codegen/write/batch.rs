@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::{iter, mem};
 
 use crate::codegen::shape::Shape;
 use crate::erased::{ONE_TYPE, unerase};
-use crate::write::{Answer, Item, Reply, Writer, Writing};
+use crate::write::{Item, Reply, Writer, Writing};
 
 /// How one call of the batch function ended.
 pub enum Outcome<R, E> {
@@ -34,14 +35,39 @@ type Write<Copies, U, T, R, E> =
     for<'a> fn(&'a Copies, (&'a [U], &'a [T]), Shape<R, R>) -> Sendable<'a, R, E>;
 
 /// Carries the types of the `unique_by` value, the item and the result into the code that calls the
-/// batch function. The engine's [`Item`] is a `(U, T)`, in which `U` is `()` under `independent`.
+/// batch function.
 pub struct WriterOf<U, T, R>(pub(super) PhantomData<fn(U, T) -> R>);
 
 /// Carries the type of the batch's error back out.
 pub struct FailingWith<E>(pub(super) Arc<dyn Writer>, PhantomData<fn() -> E>);
 
-/// The [`Answer`] of an item that has no row. The item comes back so that `on_missing` can read it.
-pub(super) struct NoRow<T>(pub(super) T);
+/// The engine's [`Item`]. The result goes back in the box that the item came in, so that the box is
+/// freed where it was allocated.
+pub(super) enum Parcel<U, T, R> {
+    /// With its `unique_by` value, which is `()` under `independent`.
+    Item(U, T),
+    /// The batch function has the item.
+    Empty,
+    /// Never locked. The mutex only makes it `Sync`, which a result need not be.
+    Result(Mutex<R>),
+}
+
+impl<U: 'static, T: 'static, R: 'static> Parcel<U, T, R> {
+    fn inside(item: &mut Item) -> &mut Self {
+        item.downcast_mut().expect(ONE_TYPE)
+    }
+
+    pub(super) fn take(item: &mut Item) -> Self {
+        mem::replace(Self::inside(item), Self::Empty)
+    }
+
+    pub(super) fn take_item(item: &mut Item) -> (U, T) {
+        match Self::take(item) {
+            Self::Item(value, item) => (value, item),
+            _ => unreachable!("only a reply has a result"),
+        }
+    }
+}
 
 impl<U: Ord + Send + Sync + 'static, T: Send + Sync + 'static, R: Send + 'static>
     WriterOf<U, T, R>
@@ -69,45 +95,55 @@ where
     E: Send + Sync + 'static,
 {
     fn compare(&self, first: &Item, second: &Item) -> Ordering {
-        let (first, second) = (unerase::<(U, T)>(&**first), unerase::<(U, T)>(&**second));
-        first.0.cmp(&second.0)
+        match [first, second].map(|item| unerase::<Parcel<U, T, R>>(&**item)) {
+            [Parcel::Item(first, _), Parcel::Item(second, _)] => first.cmp(second),
+            _ => unreachable!("items are sorted before they are lent"),
+        }
     }
 
-    fn write(self: Arc<Self>, items: Vec<Item>) -> Writing {
+    fn write(self: Arc<Self>, mut parcels: Vec<Item>) -> Writing {
         Box::pin(async move {
-            let (values, items): (Vec<U>, Vec<T>) = items.into_iter().map(unbox).unzip();
+            let lent = parcels.iter_mut().map(Parcel::<U, T, R>::take_item);
+            let (values, items): (Vec<U>, Vec<T>) = lent.unzip();
             let outcome = (self.write)(&self.copies, (&values, &items), Shape(PhantomData)).await;
-            outcome.into_reply(values, items)
+            outcome.into_reply(parcels, values, items)
         })
     }
 }
 
 impl<R: Send + 'static, E: Send + Sync + 'static> Outcome<R, E> {
-    fn into_reply<U, T>(self, values: Vec<U>, items: Vec<T>) -> Reply
-    where
-        U: Send + Sync + 'static,
-        T: Send + Sync + 'static,
-    {
+    fn into_reply<U: 'static, T: 'static>(
+        self,
+        mut parcels: Vec<Item>,
+        values: Vec<U>,
+        items: Vec<T>,
+    ) -> Reply {
+        let (count, mut lent) = (items.len(), values.into_iter().zip(items));
+        // An item that has no result goes back itself.
+        let mut fill = |results: &mut dyn Iterator<Item = Option<R>>| {
+            for (parcel, (value, item)) in parcels.iter_mut().zip(&mut lent) {
+                *Parcel::inside(parcel) = match results.next().flatten() {
+                    Some(result) => Parcel::Result(Mutex::new(result)),
+                    None => Parcel::Item(value, item),
+                };
+            }
+            mem::take(&mut parcels)
+        };
         match self {
-            Self::Written(results) => {
-                let answers = results.into_iter().map(|result| Box::new(result) as Answer);
-                Reply::Written(answers.collect())
-            }
-            Self::Matched(results) => {
-                let answers = results.into_iter().zip(items).map(|pair| match pair {
-                    (Some(result), _) => Box::new(result) as Answer,
-                    (None, item) => Box::new(NoRow(item)),
-                });
-                Reply::Written(answers.collect())
-            }
-            Self::WrongRows(problem) => Reply::WrongRows { problem },
+            Self::Written(results) if results.len() != count => Reply::WrongRows {
+                problem: format!("returned {} results for {count} items", results.len()),
+            },
+            Self::Written(results) => Reply::Written(fill(&mut results.into_iter().map(Some))),
+            Self::Matched(results) => Reply::Written(fill(&mut results.into_iter())),
+            Self::WrongRows(problem) => Reply::WrongRows {
+                problem: problem.to_owned(),
+            },
             Self::Failed {
                 error,
                 problem,
                 is_unwritten,
             } => {
-                let pairs = values.into_iter().zip(items);
-                let items = pairs.map(|pair| Box::new(pair) as Item).collect();
+                let items = fill(&mut iter::empty());
                 match is_unwritten {
                     true => Reply::Refused { items, problem },
                     false => Reply::Failed {
@@ -119,8 +155,4 @@ impl<R: Send + 'static, E: Send + Sync + 'static> Outcome<R, E> {
             }
         }
     }
-}
-
-pub(super) fn unbox<U: 'static, T: 'static>(item: Item) -> (U, T) {
-    *item.downcast().expect(ONE_TYPE)
 }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::batch::{FailingWith, NoRow, WriterOf, unbox};
+use super::batch::{FailingWith, Parcel, WriterOf};
 use crate::codegen::shape::Shape;
 use crate::codegen::site::Site;
 use crate::erased::{ONE_TYPE, Part};
@@ -29,7 +29,7 @@ impl Visit {
 /// A method of the item, so that a mistake in the item hides the errors that follow from it.
 pub trait JoinWrites: Sized + Send + Sync + 'static {
     /// `new_writer` copies the caller's `self` and arguments. Most calls need not call it.
-    fn collapser_write<U: Hash + Send + Sync + 'static, R, E>(
+    fn collapser_write<U: Hash + Send + Sync + 'static, R: Send + 'static, E>(
         self,
         visit: Visit,
         weight: usize,
@@ -38,14 +38,14 @@ pub trait JoinWrites: Sized + Send + Sync + 'static {
         new_writer: impl Fn(WriterOf<U, Self, R>) -> FailingWith<E>,
     ) -> WaitForWrite<U, Self, R, E> {
         let new_writer = || new_writer(WriterOf(PhantomData)).0;
-        let pair = Box::new((value, self));
+        let parcel = |value| Box::new(Parcel::<U, Self, R>::Item(value, self));
         let (way, shortcut) = match visit.0 {
             Entrance::Queue(visit) => {
-                let row = is_unique.then(|| visit.row_of(&pair.0));
-                let call = Call::join(visit, pair, weight, row, &new_writer);
+                let row = is_unique.then(|| visit.row_of(&value));
+                let call = Call::join(visit, parcel(value), weight, row, &new_writer);
                 (Way::Queue(call), None)
             }
-            Entrance::Shortcut(shortcut) => (Way::Body(Some(pair)), Some(shortcut)),
+            Entrance::Shortcut(shortcut) => (Way::Body(Some(parcel(value))), Some(shortcut)),
         };
         WaitForWrite(way, Ending(shortcut), PhantomData)
     }
@@ -99,17 +99,21 @@ impl<U: 'static, T: 'static, R: 'static, E: Send + Sync + 'static> Future
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self(way, ending, _) = self.get_mut();
+        let unpack = |mut item| Parcel::<U, T, R>::take_item(&mut item).1;
         Poll::Ready(match ready!(way.poll(cx)) {
-            Turn::Written(answer) => match answer.downcast() {
-                Ok(result) => WriteStep::Answer(*result),
-                Err(other) => WriteStep::Missing(other.downcast::<NoRow<T>>().expect(ONE_TYPE).0),
+            Turn::Written(mut parcel) => match Parcel::<U, T, R>::take(&mut parcel) {
+                Parcel::Result(result) => {
+                    WriteStep::Answer(result.into_inner().expect("it is never locked"))
+                }
+                Parcel::Item(_, item) => WriteStep::Missing(item),
+                Parcel::Empty => unreachable!("a reply fills every parcel"),
             },
             Turn::Failed(item, error) => {
-                WriteStep::Error(unbox::<U, T>(item).1, error.downcast().expect(ONE_TYPE))
+                WriteStep::Error(unpack(item), error.downcast().expect(ONE_TYPE))
             }
             Turn::RunBody(item, run) => {
                 let body = WriteBody(run, Ending(ending.0.take()));
-                WriteStep::RunBody(unbox::<U, T>(item).1, body)
+                WriteStep::RunBody(unpack(item), body)
             }
             Turn::Unknown(message) => panic!("{message}"),
         })

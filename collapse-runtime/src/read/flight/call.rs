@@ -167,7 +167,7 @@ fn join(
     });
     let entered = last.as_ref().and_then(|it| enter(&it.partition, Some(it)));
     let (role, new) = entered.unwrap_or_else(|| {
-        let enter = |partition: &Arc<Partition>, _| enter(partition, None);
+        let enter = |partition: &Arc<Partition>| enter(partition, None);
         function
             .enter_partition(runtime, &parts, Partition::new, enter)
             .1

@@ -9,7 +9,7 @@ use std::thread;
 
 use super::partition::{End, Function, Handle, Partition};
 use crate::erased::Erased;
-use crate::limit::{BodyPace, Pace};
+use crate::limit::{BodyPace, Link};
 use crate::request::{CacheMiss, CacheReads};
 use crate::rt::reentry::{FunctionId, Inside};
 use crate::rt::{self, Mutex};
@@ -125,19 +125,14 @@ impl Run {
 }
 
 fn pace_for(partition: &Partition) -> Option<Box<BodyPace>> {
-    let Partition {
-        function,
-        key,
-        runtime,
-        ..
-    } = partition;
+    let function = partition.function;
     function.settings.max_requests_per_second()?;
-    let pace = Pace::new(
-        function.monitor(runtime.id()),
-        runtime.clone(),
-        key.fingerprint,
-    );
-    Some(Box::new(BodyPace::new(pace)))
+    let link = Link {
+        monitor: function.monitor(partition.key.runtime),
+        runtime: partition.runtime.clone(),
+        scope: partition.key.fingerprint,
+    };
+    Some(Box::new(BodyPace::new(link)))
 }
 
 impl Lead {

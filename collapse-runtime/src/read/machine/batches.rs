@@ -1,6 +1,7 @@
 //! The events, and what batches have to do with each other.
 
 use std::mem;
+use std::ops::Range;
 use std::time::Instant;
 
 use slab::Slab;
@@ -57,15 +58,17 @@ impl Machine {
         })
     }
 
-    /// How many more calls with no weight are sure to be *routine* in batch `id`, whatever their keys.
-    /// A routine call needs no greeting: it is not one of the first two, and does not fill the batch.
-    /// So the machine may hear of it at any time before the batch's next event.
-    pub(crate) fn routine_room(&self, id: BatchId) -> usize {
+    /// The ids of the next calls with no weight that are sure to be *routine* in batch `id`, whatever
+    /// their keys. A routine call needs no greeting: it is not one of the first two, and does not fill
+    /// the batch. So the machine may hear of it at any time before the batch's next event.
+    pub(crate) fn routine_ids(&self, id: BatchId) -> Range<CallerId> {
         let batch = &self.batches[id];
-        match self.open == Some(id) && batch.is_attended() && batch.callers.len() >= 2 {
+        let room = match self.open == Some(id) && batch.is_attended() && batch.callers.len() >= 2 {
             true => batch.spare_keys().saturating_sub(1),
             false => 0,
-        }
+        };
+        let next = batch.callers.youngest() + 1;
+        next..next.saturating_add(room.try_into().unwrap_or(CallerId::MAX))
     }
 
     /// The open batch, if it suits a newcomer. One that does not is sealed.
@@ -128,13 +131,21 @@ impl Machine {
         (caller, !is_routine)
     }
 
-    /// Gives a way for calls to join within the batch's [routine room](Self::routine_room).
+    /// Gives a way for calls to take the batch's [routine ids](Self::routine_ids). One whose key could
+    /// not be compared with another comes with that other's index as an error.
     #[inline]
-    pub(crate) fn join_routinely(&mut self, id: BatchId) -> impl FnMut(KeyIndex) -> CallerId {
+    pub(crate) fn join_routinely(
+        &mut self,
+        id: BatchId,
+    ) -> impl FnMut(Result<KeyIndex, KeyIndex>) -> CallerId {
         let (batch, waiting) = (&mut self.batches[id], &mut self.scope.waiting);
         move |key| {
             *waiting += 1;
-            batch.add(key, 0)
+            let caller = batch.add(key.unwrap_or_else(|other| other), 0);
+            if key.is_err() {
+                batch.callers.doubt_key(caller);
+            }
+            caller
         }
     }
 
@@ -297,8 +308,7 @@ impl Machine {
             &mut at,
         );
         self.scope.failures_in_a_row = 0;
-        let demand = mem::take(&mut self.batches[id].callers.demand);
-        self.end(id, Ending::Replied(demand), now, effects);
+        self.end(id, Ending::Replied, now, effects);
     }
 
     pub(crate) fn failed(
@@ -367,8 +377,15 @@ impl Machine {
         self.change(id, now, effects, |batch, at| batch.set_held(is_held, at));
     }
 
-    pub(crate) fn alarm_rang(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
-        self.change(id, now, effects, Batch::check);
+    /// `is_busy`: all the batch's callers are in one task, which is working through its futures.
+    pub(crate) fn alarm_rang(
+        &mut self,
+        id: BatchId,
+        is_busy: bool,
+        now: Instant,
+        effects: &mut Effects,
+    ) {
+        self.change(id, now, effects, |batch, at| batch.check(is_busy, at));
     }
 
     pub(crate) fn runtime_gone(&mut self, id: BatchId, now: Instant, effects: &mut Effects) {
@@ -463,15 +480,14 @@ impl Machine {
         if self.open.take_if(|open| *open == id).is_some() {
             effects.push(Effect::Seal(id));
         }
-        let batch = &mut self.batches[id];
+        let mut batch = self.batches.remove(id);
         batch.tally.stop_clock(now);
         self.scope.waiting -= batch.callers.len();
         self.scope.in_flight -= usize::from(batch.is_in_flight());
         let old_backlog = mem::replace(&mut self.backlog, self.scope.waiting);
         batch.tally.backlog_change = self.scope.waiting as isize - old_backlog as isize;
-        (effects.ending, effects.tally) = (Some(ending), Some(batch.tally));
+        (effects.ending, effects.tally) = (Some((ending, batch.callers)), Some(batch.tally));
         effects.push(Effect::End(id));
-        self.batches.remove(id);
         self.shorten_period(now, effects);
     }
 

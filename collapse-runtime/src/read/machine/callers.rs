@@ -1,7 +1,5 @@
 //! A batch's callers, in order of arrival, and the keys that they still want.
 
-use smallvec::SmallVec;
-
 /// A caller's position in its batch.
 pub(crate) type CallerId = u32;
 /// A key's position in its batch, and so the position of its answer.
@@ -9,6 +7,14 @@ pub(crate) type KeyIndex = u32;
 
 /// For each caller of a batch that was cut in two: which half it went to, and its id there.
 pub(crate) type Moves = Vec<(u8, CallerId)>;
+
+/// The key that a caller waits for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Want {
+    pub(crate) key: KeyIndex,
+    /// Another caller wants it too.
+    pub(crate) has_company: bool,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
@@ -21,14 +27,16 @@ enum Standing {
 #[derive(Clone, Copy)]
 struct Caller {
     key: KeyIndex,
+    /// Comparing its own key with that one panicked. So it waits like the others, and shares nothing.
+    is_key_in_doubt: bool,
     standing: Standing,
     /// The last occasion for which it yielded. See [`Callers::gives_way`].
     gave_way: u16,
 }
 
-pub(super) struct Callers {
+pub(crate) struct Callers {
     /// The last entry is never `Gone`, so the youngest caller is found at once.
-    list: SmallVec<[Caller; 2]>,
+    list: Vec<Caller>,
     len: usize,
     queued: usize,
     occasion: u16,
@@ -39,7 +47,7 @@ impl Callers {
     #[inline]
     pub(super) fn with_capacity(capacity: usize) -> Self {
         Self {
-            list: SmallVec::with_capacity(capacity),
+            list: Vec::with_capacity(capacity),
             len: 0,
             queued: 0,
             occasion: 0,
@@ -63,8 +71,20 @@ impl Callers {
         (self.list.len() - 1) as CallerId
     }
 
-    pub(super) fn has_company(&self, id: CallerId) -> bool {
-        self.demand.callers(self.list[id as usize].key) > 1
+    /// `None` if its key is in doubt.
+    #[inline]
+    pub(crate) fn want(&self, id: CallerId) -> Option<Want> {
+        let Caller {
+            key,
+            is_key_in_doubt,
+            ..
+        } = self.list[id as usize];
+        let has_company = self.demand.callers(key) > 1;
+        (!is_key_in_doubt).then_some(Want { key, has_company })
+    }
+
+    pub(super) fn doubt_key(&mut self, id: CallerId) {
+        self.list[id as usize].is_key_in_doubt = true;
     }
 
     /// Whether another caller already wanted the key.
@@ -72,6 +92,7 @@ impl Callers {
     pub(super) fn add(&mut self, key: KeyIndex) -> bool {
         self.list.push(Caller {
             key,
+            is_key_in_doubt: false,
             standing: Standing::Waiting,
             gave_way: 0,
         });
@@ -129,6 +150,9 @@ impl Callers {
             let half = &mut halves[usize::from(which)];
             half.add(caller.key);
             half.set_standing(half.youngest(), caller.standing);
+            if caller.is_key_in_doubt {
+                half.doubt_key(half.youngest());
+            }
             (which, half.youngest())
         };
         let moves = self.list.iter().map(move_over).collect();
@@ -143,8 +167,8 @@ impl Callers {
 }
 
 /// How many callers want each key.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Demand {
+#[derive(Default)]
+pub(super) struct Demand {
     /// By key. Keys beyond its end have one caller each, so a new key writes nothing here.
     callers: Vec<u32>,
     keys: KeyIndex,
@@ -160,7 +184,7 @@ impl Demand {
         }
     }
 
-    pub(crate) fn callers(&self, key: KeyIndex) -> u32 {
+    pub(super) fn callers(&self, key: KeyIndex) -> u32 {
         self.callers.get(key as usize).copied().unwrap_or(1)
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::callers::{CallerId, Demand, KeyIndex, Moves};
+use super::callers::{CallerId, Callers, KeyIndex, Moves, Want};
 use crate::control::Lesson;
 use crate::observe::Cause;
 
@@ -48,10 +48,7 @@ pub(crate) enum Step {
     /// Leave for the body if there is a slot. If there is none, say so.
     TryBody(Release),
     /// The batch is too small to send. Run the body, with no slot, and leave once it has returned.
-    RunBody {
-        /// Another caller wants the same key.
-        has_company: bool,
-    },
+    RunBody(Option<Want>),
     /// The batch has ended.
     Collect,
 }
@@ -62,8 +59,7 @@ pub(crate) struct Release {
     pub(crate) cause: Cause,
     /// It takes a slot only if this many are free. Above 1, it does not queue.
     pub(crate) room: usize,
-    /// Another caller wants the same key.
-    pub(crate) has_company: bool,
+    pub(crate) want: Option<Want>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,8 +89,8 @@ pub(crate) enum Effect {
 #[derive(Default)]
 pub(crate) struct Effects {
     pub(crate) list: SmallVec<[Effect; 4]>,
-    /// How the batch ended. An event ends at most one, and this is too large for the list.
-    pub(crate) ending: Option<Ending>,
+    /// How the batch ended, and who was in it. An event ends at most one, and this is too large for the list.
+    pub(crate) ending: Option<(Ending, Callers)>,
     /// What that batch adds to its function's stats.
     pub(crate) tally: Option<Tally>,
     /// For the controller, if the event ended an attempt.
@@ -135,7 +131,7 @@ pub(crate) enum Trouble {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Ending {
     /// The batch function's reply is for all callers.
-    Replied(Demand),
+    Replied,
     /// The service has asked for a pause, after this many tries. The callers may join again.
     Refused(u8),
     /// Every caller has left.

@@ -16,8 +16,8 @@ mod tests;
 mod timing;
 
 pub(super) use self::batches::Machine;
-pub(crate) use self::callers::KeyIndex;
-pub(super) use self::callers::{CallerId, Demand, Moves};
+pub(super) use self::callers::{CallerId, Callers, Moves};
+pub(crate) use self::callers::{KeyIndex, Want};
 pub(super) use self::effect::{
     Arrival, AttemptId, BatchId, Effect, Effects, Ending, Release, Step, Suspicion, Tally, Trouble,
     WakeOrder,

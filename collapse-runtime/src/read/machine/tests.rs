@@ -119,7 +119,8 @@ impl Driver {
     }
 
     fn ring(&mut self, id: BatchId) {
-        self.machine.alarm_rang(id, self.now, &mut self.effects);
+        self.machine
+            .alarm_rang(id, false, self.now, &mut self.effects);
     }
 
     fn wake_runner(&mut self) {
@@ -313,7 +314,10 @@ fn a_failed_batch_is_halved_only_for_callers_with_no_slot() {
     driver.leave(0, 0);
     assert_eq!(driver.refuse(0, 1), Step::Collect);
     let moves = vec![(0, 0), (0, 0), (0, 1), (1, 0), (1, 1)];
-    assert_eq!(driver.effects.ending, Some(Ending::Split([1, 2], moves)));
+    assert_eq!(
+        driver.effects.ending.take().unwrap().0,
+        Ending::Split([1, 2], moves)
+    );
 
     for (half, keys) in [(1, [1, 2]), (2, [3, 4])] {
         terms(driver.poll(half, 0));
@@ -377,7 +381,13 @@ fn a_replaced_attempt_cannot_fail_its_successor() {
 fn bodies_in_place_of_a_small_batch_count_as_in_flight_until_the_deadline() {
     let mut driver = Driver::new(Settings::new().min_batch_size(2));
     driver.call();
-    assert_eq!(driver.poll(0, 0), Step::RunBody { has_company: false });
+    assert_eq!(
+        driver.poll(0, 0),
+        Step::RunBody(Some(Want {
+            key: 0,
+            has_company: false
+        }))
+    );
     assert!(
         !driver
             .take()

@@ -215,11 +215,11 @@ fn a_late_answer_against_a_caller_queueing_for_a_slot() {
     });
 }
 
-/// Keys 1 to 3 in an open batch. The last is in a buffer, where the next calls go too.
+/// Keys 1 to 3 in an open batch. The last two calls are in its buffer, where the next calls go too.
 fn buffering_batch(world: &World) -> [Task; 4] {
     world.expect_many_calls();
     let tasks = [1, 2, 2, 3].map(|key| world.call(0, key));
-    assert!(tasks[3].is_buffered());
+    assert_eq!(tasks[3].next_buffered_id(), 4);
     tasks
 }
 
@@ -274,17 +274,5 @@ fn a_merge_against_a_needless_poll_loses_no_wake() {
         assert_eq!(third.finish(), Ok((3, 0)));
         assert_eq!(first.join().unwrap(), Ok((1, 0)));
         assert_eq!(world.batches(), [[1, 2, 3]]);
-    });
-}
-
-#[test]
-fn joining_a_resting_partition_against_its_eviction() {
-    check(Settings::new(), |world| {
-        assert_eq!(world.call_on(0, 1).finish(), Ok((1, 0)));
-        let other = world.clone();
-        let other = spawn(move || other.call_on(1, 2).finish());
-        assert_eq!(world.call_on(0, 3).finish(), Ok((3, 0)));
-        assert_eq!(other.join().unwrap(), Ok((2, 0)));
-        assert_eq!(world.batches().len(), 3);
     });
 }

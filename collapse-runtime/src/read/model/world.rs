@@ -1,17 +1,16 @@
 //! A backend, and callers that are polled only when they have been woken.
 
-use std::hash::Hasher;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
-use foldhash::fast::FoldHasher;
 use loom::sync::Condvar;
 
 use crate::config::Settings;
-use crate::erased::{Compared, Part, Stored, unerase};
+use crate::erased::{Compared, unerase};
 pub(super) use crate::function::model::spawn;
 use crate::observe::Cause;
 use crate::read::buffer::MANY_CALLS;
+use crate::read::machine::Want;
 use crate::read::{BodyRun, Call, Fetch, Function, Outcome, Report, Sent, Spawned, Turn};
 use crate::rt::{self, Mutex};
 
@@ -48,24 +47,10 @@ struct Backend {
 impl World {
     /// Joins a batch and polls once, as an annotated function does.
     pub(super) fn call(&self, scope: u32, key: u32) -> Task {
-        self.call_in(&Compared(&scope), key)
-    }
-
-    /// The same, in the scope of an instance, whose partition may rest.
-    pub(super) fn call_on(&self, address: u8, key: u32) -> Task {
-        self.call_in(&Address(address), key)
-    }
-
-    /// The next batch takes all but its first few calls through buffers.
-    pub(super) fn expect_many_calls(&self) {
-        self.function.size_hint.give(2 * MANY_CALLS);
-    }
-
-    fn call_in(&self, scope: &dyn Part, key: u32) -> Task {
         expose_to_reordering();
         let signal = Arc::new(Signal::default());
         let waker = Waker::from(Arc::clone(&signal));
-        let call = Call::new(self.function, &[scope], key, 0, waker);
+        let call = Call::new(self.function, &[&Compared(&scope)], key, 0, waker);
         let query = Query {
             backend: Arc::clone(&self.backend),
             rows: None,
@@ -79,6 +64,11 @@ impl World {
         };
         task.poll();
         task
+    }
+
+    /// The next batch takes all but its first few calls through its buffer.
+    pub(super) fn expect_many_calls(&self) {
+        self.function.size_hint.give(2 * MANY_CALLS);
     }
 
     pub(super) fn write(&self) {
@@ -111,22 +101,6 @@ impl World {
     }
 }
 
-struct Address(u8);
-
-impl Part for Address {
-    fn hash_into(&self, hasher: &mut FoldHasher<'_>) {
-        hasher.write_u8(self.0);
-    }
-
-    fn equals(&self, stored: &Stored) -> bool {
-        matches!(stored, Stored::Pointer([byte, ..]) if *byte == self.0)
-    }
-
-    fn store(&self) -> Stored {
-        Stored::Pointer(std::array::from_fn(|_| self.0))
-    }
-}
-
 pub(super) struct Task {
     query: Query,
     call: Call,
@@ -137,8 +111,8 @@ pub(super) struct Task {
 }
 
 impl Task {
-    pub(super) fn is_buffered(&self) -> bool {
-        self.call.is_buffered()
+    pub(super) fn next_buffered_id(&self) -> u32 {
+        self.call.next_buffered_id()
     }
 
     /// Polls until the task is asleep or done.
@@ -171,7 +145,7 @@ impl Task {
             .poll(&mut Context::from_waker(&waker), &mut self.query)
         {
             Poll::Pending => None,
-            Poll::Ready(Turn::Answered(rows, key)) => {
+            Poll::Ready(Turn::Answered(rows, Want { key, .. })) => {
                 Some(Ok(unerase::<Vec<Answer>>(rows)[key as usize]))
             }
             Poll::Ready(Turn::RunBody(run)) => {

@@ -10,10 +10,10 @@ use std::task::{Wake, Waker};
 use std::time::Instant;
 
 use super::{Batch, Event};
-use crate::limit::Slot;
+use crate::limit::{Pace, Slot};
 use crate::read::batch::Outcome;
 use crate::read::machine::{AttemptId, BatchId, CallerId, Effects, Machine, Step, Suspicion};
-use crate::rt::{Task, Timer};
+use crate::rt::{Task, TaskId, Timer};
 
 /// What a caller has taken so that its batch may start: a turn, a slot, or both.
 pub(in crate::read) struct Permit(Option<Slot>);
@@ -36,7 +36,7 @@ impl Batch {
                 event.now,
                 &mut event.agenda.effects,
             );
-            let starts = matches!(step, Step::Start(..) | Step::RunBody { .. });
+            let starts = matches!(step, Step::Start(..) | Step::RunBody(_));
             if let (Some(Permit(slot)), true) = (permit, starts) {
                 // First, because an effect may free the slot that the batch had before.
                 event.apply_effects();
@@ -52,11 +52,6 @@ impl Batch {
             let machine = &mut event.ledger.machine;
             machine.refused(self.id, caller, room, event.now, &mut event.agenda.effects)
         })
-    }
-
-    /// Every event begins with that, so an empty one will do.
-    pub(in crate::read) fn merge_buffers(&self) {
-        self.event(&mut None, |_| ());
     }
 
     /// Whether the caller was still in this batch.
@@ -84,7 +79,9 @@ impl Batch {
         if !is_paced {
             return permit;
         }
-        let pace = self.pace.get_or_init(|| Box::new(self.new_pace()));
+        let pace = self
+            .pace
+            .get_or_init(|| Box::new(Pace::new(self.link().clone())));
         if permit.is_some() && pace.take_turn(gives_way, &self.relay(Machine::slot_offered)) {
             return permit;
         }
@@ -95,7 +92,7 @@ impl Batch {
     /// Takes a slot under `max_concurrent_batches`, or queues for one. The machine gives it back in
     /// every case, so it never lapses.
     fn take_slot(self: &Arc<Self>, limit: usize, gives_way: bool) -> Option<Slot> {
-        let new_place = || self.partition.monitor.batch_place(&self.runtime);
+        let new_place = || self.link().monitor.batch_place(&self.link().runtime);
         let place = self.place.get_or_init(new_place);
         if gives_way {
             place.give_way();
@@ -170,8 +167,9 @@ impl Batch {
     }
 
     pub(super) fn check_stall(self: Arc<Self>, suspicion: Suspicion) {
-        self.runtime.clone().after_ready_tasks(move || {
-            let has_backlog = self.runtime.census().queued_tasks > 0;
+        self.link().runtime.clone().after_ready_tasks(move || {
+            let has_backlog =
+                self.link().runtime.census().queued_tasks > 0 || self.is_in_busy_task();
             self.tell(|machine, id, now, effects| {
                 machine.judge(id, suspicion, has_backlog, now, effects)
             });
@@ -190,12 +188,21 @@ impl Batch {
         drop((ledger, unwanted));
     }
 
+    /// If so, a caller that has not come is most likely in line, and the others would only queue behind it.
+    fn is_in_busy_task(&self) -> bool {
+        let _entered = self.link().runtime.enter();
+        self.only_task().is_some_and(TaskId::is_busy)
+    }
+
     fn ring(&self, unstarted: Option<Instant>) {
+        let is_busy = self.is_in_busy_task();
         self.event(&mut None, |event| {
             let rung = event.ledger.entry(self.id).alarm.ring(event.now, unstarted);
             let machine = &mut event.ledger.machine;
             match rung {
-                Ok(()) => machine.alarm_rang(self.id, event.now, &mut event.agenda.effects),
+                Ok(()) => {
+                    machine.alarm_rang(self.id, is_busy, event.now, &mut event.agenda.effects)
+                }
                 Err(_) => machine.runtime_gone(self.id, event.now, &mut event.agenda.effects),
             }
         });
@@ -210,13 +217,14 @@ impl Batch {
         waker: &Waker,
         decide: impl FnOnce(&mut Event<'_>) -> Step,
     ) -> Step {
+        self.note_task();
         let step = self.event(&mut None, |event| {
             // Taken first, because it needs no wake for what it brings about itself.
             let old = event.ledger.set_waker(self.id, caller, None);
             let step = decide(event);
             event.apply_effects();
             let (kept, discarded) = match (&step, old) {
-                (Step::Yield | Step::Collect | Step::RunBody { .. }, old) => (None, old),
+                (Step::Yield | Step::Collect | Step::RunBody(_), old) => (None, old),
                 (_, Some(old)) if old.will_wake(waker) => (Some(old), None),
                 (_, old) => (Some(waker.clone()), old),
             };
@@ -250,7 +258,7 @@ impl Batch {
     ) -> Option<R> {
         self.update(reply, |event| {
             self.end.get().is_none().then(|| {
-                event.ledger.merge_buffers(self.id, event.agenda);
+                event.ledger.merge_buffer(self.id, event.agenda);
                 decide(event)
             })
         })

@@ -4,76 +4,50 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Batch, Buffer, Function, Partition};
+use super::{Batch, Function, Partition};
 use crate::config::Limits;
 use crate::limit::Monitor;
-use crate::read::buffer::{Buffers, CallNumber, MANY_CALLS};
+use crate::read::buffer::MANY_CALLS;
 use crate::read::keys::{NewKey, Newcomer};
 use crate::read::ledger::{Agenda, Ledger};
 use crate::read::machine::{Arrival, BatchId, CallerId, KeyIndex, Pacing};
-use crate::rt::{self, Runtime};
+use crate::rt;
 
 /// Where a newcomer was put.
-pub(in crate::read) enum Joined {
-    Seated {
-        batch: Arc<Batch>,
-        caller: CallerId,
-        key: KeyIndex,
-        arrival: Arrival,
-    },
-    Buffered(Arc<Buffer>, CallNumber),
+pub(in crate::read) struct Joined {
+    pub(in crate::read) batch: Arc<Batch>,
+    pub(in crate::read) caller: CallerId,
+    pub(in crate::read) arrival: Arrival,
+    /// The next calls can go into the batch's buffer.
+    pub(in crate::read) is_buffering: bool,
 }
 
 impl Partition {
     /// `None` if the partition has retired. The caller sees to `agenda`, which most calls leave empty.
-    /// A thread `is_regular` if its last calls were to this partition too.
     #[inline]
     pub(in crate::read) fn join(
         self: &Arc<Self>,
         newcomer: &mut Newcomer<'_>,
-        is_regular: bool,
         agenda: &mut Option<Agenda<Self>>,
     ) -> Option<Joined> {
         let ledger = &mut *self.ledger.lock();
         if ledger.is_retired {
             return None;
         }
-        if ledger.buffers.is_some() {
-            if let Some(joined) = Self::join_buffer(ledger, newcomer, is_regular, agenda) {
-                return Some(joined);
+        if let Some((id, _)) = ledger.buffering {
+            let batch = &ledger.entry(id).batch;
+            if let Some(caller) = batch.buffer.add(newcomer) {
+                return Some(Joined {
+                    batch: Arc::clone(batch),
+                    caller,
+                    arrival: Arrival::Wait,
+                    is_buffering: true,
+                });
             }
+            // Its calls came before this one.
+            ledger.merge_buffer(id, agenda.get_or_insert_with(Agenda::new));
         }
-        Some(self.seat(ledger, newcomer, is_regular, agenda))
-    }
-
-    /// If the buffers cannot take the newcomer, their calls are merged, since they came before it.
-    #[inline(never)]
-    fn join_buffer(
-        ledger: &mut Ledger<Self>,
-        newcomer: &mut Newcomer<'_>,
-        is_regular: bool,
-        agenda: &mut Option<Agenda<Self>>,
-    ) -> Option<Joined> {
-        let id = ledger.buffers.as_ref()?.0;
-        let batch = Arc::clone(&ledger.entry(id).batch);
-        let (_, buffers) = ledger.buffers.as_mut()?;
-        if !buffers.is_full() && newcomer.weight == 0 {
-            let buffer = buffers.choose(&batch, newcomer.key, is_regular, &mut ledger.spare_calls);
-            if let Some(number) = buffer.add(newcomer) {
-                return Some(Joined::Buffered(Arc::clone(buffer), number));
-            }
-        }
-        ledger.merge_buffers(id, agenda.get_or_insert_with(Agenda::new));
-        None
-    }
-
-    #[inline(never)]
-    fn open_buffers(ledger: &mut Ledger<Self>, id: BatchId, expected: usize) {
-        let room = ledger.machine.routine_room(id);
-        if room > MANY_CALLS && ledger.listed_keys.is_empty() {
-            let workers = ledger.entry(id).batch.runtime.census().workers;
-            ledger.buffers = Some((id, Buffers::new(room, expected, workers)));
-        }
+        Some(self.seat(ledger, newcomer, agenda))
     }
 
     #[inline]
@@ -81,7 +55,6 @@ impl Partition {
         self: &Arc<Self>,
         ledger: &mut Ledger<Self>,
         newcomer: &mut Newcomer<'_>,
-        is_regular: bool,
         agenda: &mut Option<Agenda<Self>>,
     ) -> Joined {
         let mut now = None;
@@ -118,14 +91,18 @@ impl Partition {
         let batch = Arc::clone(&entry.batch);
         // It began as the function's size hint, and has grown with the batch.
         let expected = entry.wakers.capacity();
-        if expected > MANY_CALLS && is_regular && newcomer.weight == 0 {
-            Self::open_buffers(ledger, id, expected);
+        if expected > MANY_CALLS && newcomer.weight == 0 && ledger.listed_keys.is_empty() {
+            let ids = ledger.machine.routine_ids(id);
+            if ids.len() > MANY_CALLS {
+                ledger.buffering = Some((id, ids.start));
+                batch.buffer.open(ids);
+            }
         }
-        Joined::Seated {
+        Joined {
             batch,
             caller,
-            key,
             arrival,
+            is_buffering: ledger.buffering.is_some(),
         }
     }
 
@@ -141,24 +118,26 @@ impl Partition {
         agenda: &mut Agenda<Self>,
     ) -> BatchId {
         self.refresh_conditions(ledger, now, &mut agenda.effects);
-        let admission = self.monitor.admit(self.key.fingerprint, now);
+        let admission = self.link.admit(now);
         let suitable = ledger
             .machine
             .suitable_batch(weight, admission, now, &mut agenda.effects);
         ledger.apply(agenda, &mut None);
         suitable.unwrap_or_else(|| {
             *known = None;
-            let (limits, hint) = (
-                limits(self.function, &self.monitor),
-                self.function.size_hint.take(),
-            );
+            let mut limits = limits(self.function, &self.link.monitor);
+            if is_free_to_overlap(self.function, &limits) {
+                self.link.monitor.adjust(&mut limits, now);
+            }
+            let hint = self.function.size_hint.take();
             let capacity = hint.max(mem::take(&mut ledger.last_size));
-            let runtime = Runtime::current().expect("the caller has found a runtime");
             let calls_come_alone = self.function.streak.expects_no_company();
-            ledger.machine.expect(runtime.census(), calls_come_alone);
+            ledger
+                .machine
+                .expect(self.link.runtime.census(), calls_come_alone);
             ledger.machine.set_pacing(pacing(self.function));
             let id = ledger.machine.open(limits, admission, capacity, now);
-            let batch = Batch::new(Arc::clone(self), runtime, id, now + limits.max_wait);
+            let batch = Batch::new(Arc::clone(self), id, now + limits.max_wait);
             ledger.open(batch, key, capacity);
             id
         })
@@ -194,6 +173,15 @@ pub(in crate::read) fn limits(function: &Function, monitor: &Monitor) -> Limits 
         limits.min_batch_size.get_or_insert(2);
     }
     limits
+}
+
+/// More batches would go against anything that the user has written about their size or number.
+fn is_free_to_overlap(function: &Function, limits: &Limits) -> bool {
+    function.settings.max_batch_size().is_none()
+        && limits.min_batch_size <= Some(2)
+        && limits.window.is_none()
+        && limits.max_concurrent_batches.is_none()
+        && pacing(function) == Pacing::None
 }
 
 fn pacing(function: &Function) -> Pacing {

@@ -12,23 +12,18 @@ use std::time::Instant;
 
 pub(super) use self::join::{Joined, limits};
 use super::batch::{self, Outcome};
-use super::buffer;
 use super::ledger::{Agenda, Chore, Entry, Ledger};
 use super::machine::{Effects, Machine};
 use super::report;
 use crate::erased::Part;
 use crate::function::{self, PartitionKey};
-use crate::limit::{BodyPlace, BodySlot, Monitor, Pace};
+use crate::limit::Link;
 use crate::rt::{self, Mutex, RuntimeId};
 
 /// The state of a function under `#[request_collapser]`.
 pub type Function = function::Function<Partition>;
 pub(super) type Batch = batch::Batch<Partition>;
-pub(super) type Buffer = buffer::Buffer<Partition>;
 
-/// Every call writes to the start of the ledger, and only reads the fields after it. This order
-/// keeps the two on different cache lines.
-#[repr(C)]
 #[expect(
     missing_debug_implementations,
     reason = "only generated code can name it"
@@ -37,7 +32,7 @@ pub struct Partition {
     ledger: Mutex<Ledger<Self>>,
     pub(super) key: PartitionKey,
     pub(super) function: &'static Function,
-    pub(super) monitor: Arc<Monitor>,
+    pub(super) link: Link,
 }
 
 impl function::Partition for Partition {
@@ -47,16 +42,6 @@ impl function::Partition for Partition {
 
     fn waiting(&self) -> usize {
         self.ledger.lock().waiting()
-    }
-
-    fn stop_resting(&self) {
-        let mut ledger = self.ledger.lock();
-        // One that has never had a batch is about to get its first.
-        ledger.is_retired |= ledger.machine.is_empty() && ledger.has_had_a_batch();
-        if ledger.is_retired {
-            drop(ledger);
-            self.function.partitions.remove(self);
-        }
     }
 }
 
@@ -84,7 +69,7 @@ impl Partition {
         );
         Arc::new(Self {
             ledger: Mutex::new(Ledger::new(machine)),
-            monitor: function.monitor(key.runtime),
+            link: function.link(&key),
             key,
             function,
         })
@@ -103,19 +88,10 @@ impl Partition {
     #[inline]
     fn refresh_conditions(&self, ledger: &mut Ledger<Self>, now: Instant, effects: &mut Effects) {
         let conditions = match self.function.options.on_timeout {
-            true => self.monitor.exact_conditions(self.key.fingerprint, now),
-            false => self.monitor.conditions(self.key.fingerprint, now),
+            true => self.link.exact_conditions(now),
+            false => self.link.conditions(now),
         };
         ledger.machine.set_conditions(conditions, now, effects);
-    }
-
-    /// Its last batch has ended. It rests if it can be kept at no cost, and otherwise retires.
-    fn fall_idle(&self, ledger: &mut Ledger<Self>, agenda: &mut Agenda<Self>) {
-        ledger.spare_calls = Vec::new();
-        if ledger.has_grown() || !self.function.partitions.lets_rest(&self.key) {
-            ledger.is_retired = true;
-            agenda.chores.push(Chore::Retire);
-        }
     }
 }
 
@@ -126,7 +102,7 @@ impl Batch {
         reply: &mut Option<Outcome>,
         decide: impl FnOnce(&mut Event<'_>) -> R,
     ) -> R {
-        let (partition, _entered) = (&*self.partition, self.runtime.enter());
+        let (partition, _entered) = (&*self.partition, self.link().runtime.enter());
         #[cfg(feature = "testing")]
         let _counting = crate::observe::watch::Counting::begin();
         let mut agenda = Agenda::new();
@@ -147,16 +123,15 @@ impl Batch {
                 let is_idle = ledger.machine.is_empty();
                 partition.function.streak.note(is_idle && tally.calls == 1);
                 if is_idle {
-                    partition.fall_idle(ledger, &mut agenda);
+                    ledger.is_retired = true;
+                    agenda.chores.push(Chore::Retire);
                 }
             }
             (decision, now)
         };
         self.carry_out(&mut agenda);
         if let Some(lesson) = &agenda.effects.lesson {
-            partition
-                .monitor
-                .learn(partition.key.fingerprint, lesson, now);
+            partition.link.learn(lesson, now);
         }
         decision
     }
@@ -201,19 +176,8 @@ impl Batch {
         }
     }
 
-    pub(super) fn body_place(&self) -> BodyPlace {
-        let Partition { monitor, key, .. } = &*self.partition;
-        BodyPlace::new(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
-    }
-
-    pub(super) fn new_pace(&self) -> Pace {
-        let Partition { monitor, key, .. } = &*self.partition;
-        Pace::new(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
-    }
-
-    pub(super) fn stand_in(&self) -> BodySlot {
-        let Partition { monitor, key, .. } = &*self.partition;
-        BodySlot::stand_in(Arc::clone(monitor), self.runtime.clone(), key.fingerprint)
+    pub(super) fn link(&self) -> &Link {
+        &self.partition.link
     }
 }
 

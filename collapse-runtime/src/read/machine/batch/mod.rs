@@ -251,9 +251,7 @@ impl Batch {
                 self.start(caller, has_slot, at)
             }
             Phase::Gathering | Phase::Running(_) | Phase::Parked(_) => Step::Wait,
-            Phase::Unbatched { .. } => Step::RunBody {
-                has_company: self.callers.has_company(caller),
-            },
+            Phase::Unbatched { .. } => Step::RunBody(self.callers.want(caller)),
             // Only the nominee knows that the others have had a turn since it counted them.
             Phase::Due {
                 nominee,
@@ -363,15 +361,19 @@ impl Batch {
     }
 
     /// Its alarm has rung.
-    pub(super) fn check(&mut self, at: &mut Moment<'_>) {
+    pub(super) fn check(&mut self, is_busy: bool, at: &mut Moment<'_>) {
         self.check_deadline(at);
         self.check_period(at);
         match self.phase {
-            Phase::Due { since, .. } if at.now >= since + TIME_TO_COME => {
+            Phase::Due { since, nominee, .. } if at.now >= since + TIME_TO_COME => {
                 self.free_slot(at);
-                at.effects
-                    .push(Effect::WakeAll(self.id, WakeOrder::YoungestFirst));
                 self.phase = Phase::Overdue { since };
+                match is_busy && at.now < self.opened + self.limits.max_wait / 2 {
+                    true => self.make_due(nominee, None, at.now),
+                    false => at
+                        .effects
+                        .push(Effect::WakeAll(self.id, WakeOrder::YoungestFirst)),
+                }
             }
             Phase::Running(_) => self.check_runner(at),
             _ => {}

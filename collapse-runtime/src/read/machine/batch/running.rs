@@ -118,8 +118,8 @@ impl Batch {
     }
 
     /// The runtime's ready tasks have had a turn since the suspicion. A runner that has still not
-    /// come is stalled, unless it may be in the runtime's global queue (`has_backlog`), which those
-    /// tasks overtake.
+    /// come is stalled, unless it may be in a queue that those tasks overtake (`has_backlog`): the
+    /// runtime's global one, or that of its own task's futures.
     pub(crate) fn judge(&mut self, suspicion: Suspicion, has_backlog: bool, at: &mut Moment<'_>) {
         let (Suspicion(woken), Phase::Running(run)) = (suspicion, &mut self.phase) else {
             return;

@@ -112,7 +112,7 @@ impl Batch {
         Some(Release {
             cause,
             room,
-            has_company: self.callers.has_company(caller),
+            want: self.callers.want(caller),
         })
     }
 
