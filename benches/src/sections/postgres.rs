@@ -39,19 +39,21 @@ enum Way {
     Direct,
     DirectWithAny,
     Attribute,
-    AttributeWithMinimum,
-    AttributeWithMaximum,
+    /// With this `max_batch_size`.
+    Fixed(usize),
     Derived,
     AsyncGraphql,
 }
 
 impl Way {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::Direct,
         Self::DirectWithAny,
         Self::Attribute,
-        Self::AttributeWithMinimum,
-        Self::AttributeWithMaximum,
+        Self::Fixed(64),
+        Self::Fixed(128),
+        Self::Fixed(256),
+        Self::Fixed(500),
         Self::Derived,
         Self::AsyncGraphql,
     ];
@@ -59,10 +61,7 @@ impl Way {
     fn contender(self) -> Contender {
         match self {
             Self::Direct | Self::DirectWithAny => Contender::Direct,
-            Self::Attribute
-            | Self::AttributeWithMinimum
-            | Self::AttributeWithMaximum
-            | Self::Derived => Contender::Attribute,
+            Self::Attribute | Self::Fixed(_) | Self::Derived => Contender::Attribute,
             Self::AsyncGraphql => Contender::AsyncGraphql,
         }
     }
@@ -73,8 +72,7 @@ impl fmt::Display for Way {
         let variant = match self {
             Self::Direct => ", `= $1`",
             Self::DirectWithAny => ", `= ANY($1)`",
-            Self::AttributeWithMinimum => ", `min_batch_size = 2`",
-            Self::AttributeWithMaximum => ", `max_batch_size = 128`",
+            Self::Fixed(size) => &format!(", `max_batch_size = {size}`"),
             Self::Derived => return f.write_str("`#[sql_collapser]`"),
             Self::Attribute | Self::AsyncGraphql => "",
         };
@@ -107,8 +105,8 @@ pub fn run(args: &Args, options: &Options) -> Result<()> {
         ));
         let is_relevant = |way| match way {
             // The two forms of the query differ only where most batches have one key.
-            Way::DirectWithAny | Way::AttributeWithMinimum => clients == 1,
-            Way::AttributeWithMaximum => clients > 128,
+            Way::DirectWithAny => clients == 1,
+            Way::Fixed(_) => clients == 512,
             _ => true,
         };
         let ways = Way::ALL
@@ -149,14 +147,15 @@ fn print(clients: usize, all: &[Series<Way, Run>]) {
         targets.at_least(1.0, "Calls/s ÷ async-graphql", &ratio);
     }
     match (clients, ratio(Way::Direct)) {
-        (1, Some(ratio)) => targets.at_least(0.95, "Calls/s ÷ direct", &ratio),
+        (1, Some(ratio)) => targets.at_least(0.97, "Calls/s ÷ direct", &ratio),
         (16, Some(ratio)) => targets.at_least(2.0, "Calls/s ÷ direct", &ratio),
         (512, Some(ratio)) => targets.at_least(30.0, "Calls/s ÷ direct", &ratio),
         _ => {}
     }
-    if let Some((ours, direct)) = find(Way::AttributeWithMinimum).zip(find(Way::Direct)) {
-        let what = "Calls/s ÷ direct, with `min_batch_size = 2`";
-        targets.at_least(0.95, what, &ours.over(direct, speed));
+    let best_fixed = (all.iter().filter(|it| matches!(it.entry, Way::Fixed(_))))
+        .max_by(|a, b| a.of(speed).median().total_cmp(&b.of(speed).median()));
+    if let Some(ratio) = best_fixed.and_then(|best| ratio(best.entry)) {
+        targets.at_least(0.95, "Calls/s ÷ the best fixed `max_batch_size`", &ratio);
     }
     let (rival, least, what) = match clients {
         1 => (Way::Direct, 0.95, "`#[sql_collapser]` ÷ direct"),
@@ -178,6 +177,9 @@ async fn measure(
     keys: &[i64],
     clients: NonZeroUsize,
 ) -> Result<Run> {
+    if let Way::Fixed(size) = way {
+        Settings::new().max_batch_size(size).apply_to("fixed")?;
+    }
     let catalog = Arc::new(Catalog {
         database: database.clone(),
         queries: AtomicU64::new(0),
@@ -193,8 +195,7 @@ async fn measure(
                 Way::Direct => Ok(catalog.one(id).await?),
                 Way::DirectWithAny => Ok(catalog.many(&[id]).await?.remove(&id)),
                 Way::Attribute => Ok(catalog.collapsed(id).await?),
-                Way::AttributeWithMinimum => Ok(catalog.collapsed_from_two(id).await?),
-                Way::AttributeWithMaximum => Ok(catalog.collapsed_up_to_128(id).await?),
+                Way::Fixed(_) => Ok(catalog.fixed(id).await?),
                 Way::Derived => Ok(catalog.derived(id).await?),
                 Way::AsyncGraphql => loader.load_one(id).await,
             }
@@ -243,13 +244,8 @@ impl Catalog {
         self.one(id).await
     }
 
-    #[request_collapser(batch = "many", min_batch_size = 2)]
-    async fn collapsed_from_two(&self, id: i64) -> sqlx::Result<Option<Product>> {
-        self.one(id).await
-    }
-
-    #[request_collapser(batch = "many", max_batch_size = 128)]
-    async fn collapsed_up_to_128(&self, id: i64) -> sqlx::Result<Option<Product>> {
+    #[request_collapser(batch = "many", name = "fixed")]
+    async fn fixed(&self, id: i64) -> sqlx::Result<Option<Product>> {
         self.one(id).await
     }
 
