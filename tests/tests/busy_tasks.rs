@@ -13,13 +13,21 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::task::yield_now;
-use tokio::time::advance;
+use tokio::time::{advance, timeout};
 
 /// Stands for a resolver's own work, after which the runtime sees to its timers.
 async fn work() {
     let time = Duration::from_micros(100);
     let _yields = pin!(advance(time)).poll(&mut Context::from_waker(Waker::noop()));
     yield_now().await;
+}
+
+async fn stay_busy() {
+    let elsewhere = Backend::new(&[Succeed(0)], &[]);
+    loop {
+        join_all((0..40).map(|id| elsewhere.call(get, id))).await;
+        work().await;
+    }
 }
 
 /// The second batch's runner is woken while 500 answered calls are ahead of it in line.
@@ -44,17 +52,12 @@ async fn nobody_is_woken_in_vain() {
     assert!((2000..2010).contains(&polls.get()), "{polls:?}");
 }
 
-/// When the waiter is answered, if the batch's first caller stalls after `polls` in a task that stays busy.
-async fn answered_at(polls: usize, is_in_another_task: bool) -> u64 {
-    let (backend, elsewhere) = (Backend::healthy(), Backend::new(&[Succeed(0)], &[]));
-    let busy = async {
-        loop {
-            join_all((0..40).map(|id| elsewhere.call(get, id))).await;
-            work().await;
-        }
-    };
-    let first = stalled_after(1, backend.call(get, 1)).await;
-    let waiter = stalled_after(1, backend.call(get, 2)).await;
+/// When the waiter is answered, if the others stall in a task that stays busy, the first after `polls`.
+async fn answered_at(function: impl Function, polls: usize, is_in_another_task: bool) -> u64 {
+    let backend = Backend::healthy();
+    let first = stalled_after(1, backend.call(function, 1)).await;
+    let waiter = stalled_after(1, backend.call(function, 2)).await;
+    let _youngest = stalled_after(1, backend.call(function, 3)).await;
     let _first = stalled_after(polls - 1, first).await;
     let waiter = match is_in_another_task {
         true => tokio::spawn(waiter).map(Result::unwrap).boxed(),
@@ -67,7 +70,7 @@ async fn answered_at(polls: usize, is_in_another_task: bool) -> u64 {
     tokio::select! {
         biased;
         Batch(at) = waiter => at,
-        () = busy => unreachable!(),
+        () = stay_busy() => unreachable!(),
     }
 }
 
@@ -81,10 +84,25 @@ async fn a_busy_task_is_excused_only_for_a_while_and_only_at_its_own_expense() {
         (as_the_runner, true, 35..55),
         (as_the_runner, false, 270..290),
     ] {
-        let at = answered_at(polls, is_in_another_task).await;
+        let at = answered_at(get, polls, is_in_another_task).await;
         assert!(
             expected.contains(&at),
             "{polls} polls, {is_in_another_task}: {at} ms"
         );
     }
+    collapsed!(strict, on_timeout = || Error(None));
+    assert!((12..15).contains(&answered_at(strict, before_the_start, false).await));
+    assert!((35..55).contains(&answered_at(strict, as_the_runner, false).await));
+    a_long_computation_is_still_excused().await;
+}
+
+/// The batch waits for its busy task, which then keeps the thread past the deadline.
+async fn a_long_computation_is_still_excused() {
+    let backend = Backend::healthy();
+    let first = stalled_after(1, backend.call(get, 1)).await;
+    let second = stalled_after(1, backend.call(get, 2)).await;
+    assert!(timeout(ms(10), stay_busy()).await.is_err());
+    advance(ms(600)).await;
+    let replies = join_all([first, second]).await;
+    assert!(matches!(replies[..], [Batch(_), Batch(_)]), "{replies:?}");
 }

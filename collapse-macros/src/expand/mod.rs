@@ -189,8 +189,7 @@ fn owned(parameter: &Parameter) -> TokenStream {
 fn stored_by(check: &str, parameter: &Parameter) -> TokenStream {
     let name = &parameter.name;
     let check = runtime_item(check, name.span());
-    let stored =
-        |borrowed: TokenStream| code!(name.span()=> #check::stored_for(#borrowed, || ()).0);
+    let stored = |borrowed: TokenStream| code!(name.span()=> #check::stored(#borrowed, || ()).0);
     match parameter.passing() {
         Passing::OptionalReference => {
             let stored = stored(code!(name.span()=> key));

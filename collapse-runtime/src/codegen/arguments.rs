@@ -26,11 +26,7 @@ pub trait CollapsedKey<Unnamed = ()> {
     /// A tuple of one: the key, owned.
     type Checked;
 
-    fn stored(&self) -> Self::Checked;
-
-    fn stored_for(&self, _: Unnamed) -> Self::Checked {
-        self.stored()
-    }
+    fn stored(&self, _: Unnamed) -> Self::Checked;
 }
 
 #[diagnostic::do_not_recommend]
@@ -40,7 +36,7 @@ where
 {
     type Checked = (T::Owned,);
 
-    fn stored(&self) -> Self::Checked {
+    fn stored(&self, _: Unnamed) -> Self::Checked {
         (self.to_owned(),)
     }
 }
@@ -52,7 +48,7 @@ where
 {
     type Checked = ();
 
-    fn stored(&self) {}
+    fn stored(&self, _: Unnamed) {}
 }
 
 /// A trait for arguments whose type has a lifetime inside it. `$leaf` stores what they borrow.
@@ -69,19 +65,15 @@ macro_rules! borrowing {
             /// A tuple of one: the argument, owned.
             type Checked;
 
-            fn stored(&self) -> Self::Checked;
-
-            fn stored_for(&self, _: impl Sized) -> Self::Checked {
-                self.stored()
-            }
+            fn stored(&self, _: impl Sized) -> Self::Checked;
         }
 
         #[diagnostic::do_not_recommend]
         impl<T: $leaf + ?Sized> $name for &T {
             type Checked = T::Checked;
 
-            fn stored(&self) -> Self::Checked {
-                T::stored(self)
+            fn stored(&self, _: impl Sized) -> Self::Checked {
+                T::stored(self, ())
             }
         }
 
@@ -89,8 +81,8 @@ macro_rules! borrowing {
         impl<T: $leaf + ToOwned + ?Sized> $name for Cow<'_, T> {
             type Checked = T::Checked;
 
-            fn stored(&self) -> Self::Checked {
-                T::stored(self)
+            fn stored(&self, _: impl Sized) -> Self::Checked {
+                T::stored(self, ())
             }
         }
 
@@ -98,8 +90,8 @@ macro_rules! borrowing {
         impl<T: $name<Checked = (Owned,)>, Owned> $name for Option<T> {
             type Checked = (Option<Owned>,);
 
-            fn stored(&self) -> Self::Checked {
-                (self.as_ref().map(|inner| inner.stored().0),)
+            fn stored(&self, _: impl Sized) -> Self::Checked {
+                (self.as_ref().map(|inner| inner.stored(()).0),)
             }
         }
 
@@ -107,8 +99,8 @@ macro_rules! borrowing {
         impl<T: $name<Checked = (Owned,)>, Owned> $name for [T] {
             type Checked = (Vec<Owned>,);
 
-            fn stored(&self) -> Self::Checked {
-                (self.iter().map(|element| element.stored().0).collect(),)
+            fn stored(&self, _: impl Sized) -> Self::Checked {
+                (self.iter().map(|element| element.stored(()).0).collect(),)
             }
         }
 
@@ -116,8 +108,8 @@ macro_rules! borrowing {
         impl<T: $name<Checked = (Owned,)>, Owned> $name for Vec<T> {
             type Checked = (Vec<Owned>,);
 
-            fn stored(&self) -> Self::Checked {
-                $name::stored(self.as_slice())
+            fn stored(&self, _: impl Sized) -> Self::Checked {
+                $name::stored(self.as_slice(), ())
             }
         }
     };

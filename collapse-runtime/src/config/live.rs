@@ -16,7 +16,7 @@ const UNLIMITED: usize = usize::MAX;
 const UNWRITTEN: usize = 0;
 
 /// The numbers that one batch lives by.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) max_wait: Duration,
     /// Less than `max_wait`. `None` is the adaptive period.

@@ -46,7 +46,7 @@ impl Overlap {
     pub(super) fn adjust(&mut self, limits: &mut Limits, now: Instant) {
         let Some(trial) = &self.trial else { return };
         if now < trial.ends && trial.batches < LONGEST_TRIAL {
-            limits.max_batch_size = trial.batch_size;
+            limits.max_batch_size = limits.max_batch_size.min(trial.batch_size);
             return;
         }
         // The callers are in groups, which would stay apart, each queueing behind the others.

@@ -42,7 +42,7 @@ pub(crate) struct Monitor {
     pub(super) owner: Owner,
     /// No other lock is taken while this one is held.
     pub(super) controller: Mutex<Controller>,
-    /// The controller has nothing to say, so that a healthy batch need not take its lock to ask.
+    /// The controller has nothing to say, so that the events of a healthy batch need not take its lock.
     is_calm: AtomicBool,
     lone_batches: AtomicUsize,
     pauses: Mutex<Pauses>,

@@ -216,7 +216,7 @@ impl Call {
                     }
                     Next::Collect => match seat.batch.end.get() {
                         Some(End::Unanswered) => leave_for_body(seat, fallback, Cause::Timeout),
-                        Some(End::Answered(_)) if seat.want().is_none() => {
+                        Some(End::Answered(_) | End::Rejected(_)) if seat.want().is_none() => {
                             leave_for_body(seat, fallback, Cause::Panic)
                         }
                         // Left to `after_refusal`.

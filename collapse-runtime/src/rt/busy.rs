@@ -15,7 +15,7 @@ use foldhash::fast::FixedState;
 use super::scheduler::is_task_waker;
 use super::{Mutex, Runtime, now};
 
-/// One poll in this many is noted, so that a few calls do not make a task busy.
+/// One poll in this many is noted, so that most take no lock and read no clock.
 const POLLS_PER_NOTE: u8 = 8;
 
 /// How long a task counts as busy after a note.

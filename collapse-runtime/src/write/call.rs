@@ -46,7 +46,7 @@ enum Stage {
     Released(Cause),
     /// It has its item back, and wants a slot for the body.
     Holding(Box<Unwritten>),
-    /// It has its result, so no mail can follow.
+    /// It has its result, so no other fate can follow.
     Written,
 }
 

@@ -43,8 +43,8 @@ pub(super) struct Machine<E, W> {
     /// Though batching is suspended, the next item is to go as a batch of one.
     owes_probe: bool,
     is_runtime_gone: bool,
-    /// The last plan's alarm, if that covers the deadline of any item that joins later.
-    planned_until: Option<Instant>,
+    /// The last plan's limits and alarm, if that covers the deadline of any item that joins later.
+    planned: Option<(Limits, Instant)>,
 }
 
 /// What the machine knows of an item.
@@ -133,7 +133,7 @@ impl<E, W: Clone> Machine<E, W> {
             conditions: Conditions::default(),
             owes_probe: false,
             is_runtime_gone: false,
-            planned_until: None,
+            planned: None,
         }
     }
 
@@ -180,7 +180,7 @@ impl<E, W: Clone> Machine<E, W> {
         conditions: &Conditions,
         now: Instant,
     ) -> bool {
-        self.planned_until.is_some_and(|until| now < until)
+        matches!(&self.planned, Some((old, until)) if old == limits && now < *until)
             && (self.gatherer.is_some() || !self.is_full(limits))
             && self.conditions == *conditions
     }
@@ -366,7 +366,7 @@ impl<E, W: Clone> Machine<E, W> {
         let deadline = deadline.filter(|_| !is_leaving || self.queue.len() > 1);
         let times = [start.filter(|_| !is_due), deadline, next_late, next_stuck];
         let alarm = (times.into_iter().flatten().min()).filter(|_| !self.is_runtime_gone);
-        self.planned_until = alarm.filter(|_| deadline.is_some() && self.queue.len() > 1);
+        self.planned = Some(*limits).zip(deadline.and(alarm).filter(|_| self.queue.len() > 1));
         Plan {
             needs_gatherer,
             alarm,

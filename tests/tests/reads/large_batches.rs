@@ -267,3 +267,20 @@ async fn a_key_without_a_row_runs_the_body() {
     let answers = within_an_hour(join_all((0..100).map(source))).await;
     assert_eq!(answers, Vec::from_iter(expected));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_could_not_be_compared_does_not_get_the_error_of_a_batch_without_it() {
+    #[request_collapser(batch = "refuse", positional, on_error = |error| *error)]
+    async fn refused(key: Flawed) -> Result<u32, u8> {
+        Ok(key.id)
+    }
+    async fn refuse(_: &[Flawed]) -> Result<Vec<u32>, u8> {
+        Err(1)
+    }
+    let keys = (0..100)
+        .map(|id| (id, Flaw::None))
+        .chain([(7, Flaw::PanicsInEq)]);
+    let mut answers = join_all(keys.map(|(id, flaw)| refused(Flawed { id, flaw }))).await;
+    assert_eq!(answers.pop(), Some(Ok(7)));
+    assert_eq!(answers, [Err(1); 100]);
+}

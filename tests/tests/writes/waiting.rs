@@ -1,5 +1,6 @@
 //! `max_wait_ms` bounds the wait for a batch to start, and then the caller runs the body.
 
+use collapse_runtime::Settings;
 use tokio::time::{Instant, sleep};
 
 use crate::table::*;
@@ -94,4 +95,32 @@ async fn steady_traffic_is_batched_again_as_soon_as_a_stall_ends() {
     let mut rows = table.rows();
     rows.sort_unstable();
     assert!(rows.into_iter().eq((0..16_000).step_by(2)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shorter_wait_reaches_a_long_queue_with_the_next_call() {
+    inserting!(
+        insert,
+        name = "shortened",
+        max_wait_ms = 10_000,
+        max_concurrent_batches = 1
+    );
+    let table = Table::new(&[Hang]);
+    let _stuck = table.clients([1], insert);
+    sleep(ms(1)).await;
+    let queued = table.clients(2..=4, insert);
+    sleep(ms(1)).await;
+
+    Settings::new()
+        .max_wait_ms(100)
+        .apply_to("shortened")
+        .unwrap();
+    let start = Instant::now();
+    assert_eq!(insert(table.clone(), Row(5)).await, Ok(50));
+    assert_eq!(start.elapsed(), ms(100));
+    answers(queued).await;
+    assert_eq!(
+        (table.batches.take(), table.bodies.take()),
+        (vec![vec![1]], vec![2, 3, 4, 5])
+    );
 }

@@ -62,18 +62,14 @@ pub trait BorrowedItem<Unnamed = ()> {
     /// A tuple of one: the item, owned.
     type Checked;
 
-    fn stored(&self) -> Self::Checked;
-
-    fn stored_for(&self, _: Unnamed) -> Self::Checked {
-        self.stored()
-    }
+    fn stored(&self, _: Unnamed) -> Self::Checked;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: ToOwned<Owned: Send + Sync + 'static> + ?Sized, Unnamed> BorrowedItem<Unnamed> for T {
     type Checked = (T::Owned,);
 
-    fn stored(&self) -> Self::Checked {
+    fn stored(&self, _: Unnamed) -> Self::Checked {
         (self.to_owned(),)
     }
 }
@@ -85,7 +81,7 @@ where
 {
     type Checked = ();
 
-    fn stored(&self) {}
+    fn stored(&self, _: Unnamed) {}
 }
 
 #[diagnostic::on_unimplemented(

@@ -189,9 +189,10 @@ impl Batch {
     }
 
     /// If so, a caller that has not come is most likely in line, and the others would only queue behind it.
+    /// Under `on_timeout` that guess is not made, since a wrong one could cost them an error.
     fn is_in_busy_task(&self) -> bool {
         let _entered = self.link().runtime.enter();
-        self.only_task().is_some_and(TaskId::is_busy)
+        !self.partition.function.options.on_timeout && self.only_task().is_some_and(TaskId::is_busy)
     }
 
     fn ring(&self, unstarted: Option<Instant>) {

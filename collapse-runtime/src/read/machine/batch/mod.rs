@@ -365,11 +365,11 @@ impl Batch {
         self.check_deadline(at);
         self.check_period(at);
         match self.phase {
-            Phase::Due { since, nominee, .. } if at.now >= since + TIME_TO_COME => {
+            Phase::Due { since, .. } if at.now >= since + TIME_TO_COME => {
                 self.free_slot(at);
                 self.phase = Phase::Overdue { since };
                 match is_busy && at.now < self.opened + self.limits.max_wait / 2 {
-                    true => self.make_due(nominee, None, at.now),
+                    true => self.nominate(None, at),
                     false => at
                         .effects
                         .push(Effect::WakeAll(self.id, WakeOrder::YoungestFirst)),

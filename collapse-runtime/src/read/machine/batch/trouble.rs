@@ -49,6 +49,12 @@ impl Batch {
         self.callers.new_occasion();
         match self.phase {
             Phase::Running(_) | Phase::Overdue { .. } => {}
+            Phase::Due { since, .. }
+                if self.callers.len() > 1 && at.now >= since + TIME_TO_COME =>
+            {
+                self.free_slot(at);
+                self.phase = Phase::Overdue { since };
+            }
             _ => {
                 self.park(Resend::Whole, at);
                 self.blame_backend(at);
