@@ -96,11 +96,11 @@ fn main() -> Result<()> {
     if let Some(ours) = find(&all, Contender::Attribute) {
         let mut targets = Targets::default();
         targets.at_most(
-            0.1,
+            0.06,
             format_args!("Allocations per call, batches of {BATCH_SIZE}"),
             &allocations(ours),
         );
-        targets.at_most(96.0, "Heap bytes per waiting caller", &heap(ours));
+        targets.at_most(64.0, "Heap bytes per waiting caller", &heap(ours));
         targets.at_most(
             160.0,
             "Bytes added to the future of an empty body",

@@ -74,7 +74,7 @@ impl<T, O, E> Lane<T, O, E> {
         weight: usize,
         receipt: impl FnOnce(&Waiting<T, O, E>) -> R,
     ) -> Result<R, PushError<T>> {
-        let mut state = self.state.lock_patiently();
+        let mut state = self.state.lock();
         let (receipt, news) = state.queue.accept(item, weight, receipt)?;
         // The first item starts the window and the last ends it. Those between are no news.
         let worker = state

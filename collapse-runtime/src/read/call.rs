@@ -127,7 +127,7 @@ impl Call {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>, fetch: &mut dyn Fetch) -> Poll<Turn<'_>> {
         TaskId::note_poll(cx.waker());
         // Even if the batch has ended since the join, a wake is on its way.

@@ -18,7 +18,7 @@ pub(super) enum Route {
 
 impl Route {
     /// A call that is made `inside` its own function's query would wait for itself.
-    #[inline]
+    #[inline(always)]
     pub(super) fn of<P>(
         function: &'static Function<P>,
         inside: Inside,
