@@ -7,7 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::level::{Ending, Lesson};
-use super::tuning::{FIRST_CYCLES, LEAST_GAP, LONGEST_TRIAL, MANY_KEYS, PARTS};
+use super::tuning::{FIRST_CYCLES, LEAST_GAIN, LEAST_GAP, LONGEST_TRIAL, MANY_KEYS, PARTS};
 use crate::config::Limits;
 use crate::gather::MAX_YIELDING;
 
@@ -30,12 +30,14 @@ struct Cycles {
 
 struct Trial {
     batch_size: usize,
-    /// The pace to beat: that of the cycles before the trial.
+    /// The pace to keep: a little quicker than that of the cycles before the trial.
     time_per_call: Duration,
     /// When the trial will have fallen behind that pace, unless more calls are answered.
     ends: Instant,
     /// The greatest lead that it can keep, so that old gains do not hide a change of load or backend.
     lead: Duration,
+    /// When the calls that it has answered were due, at that pace.
+    due: Instant,
     batches: u32,
     /// What the latest of them took.
     batch_time: Duration,
@@ -51,7 +53,7 @@ impl Overlap {
         }
         // The callers are in groups, which would stay apart, each queueing behind the others.
         limits.least_period = trial.batch_time * PARTS;
-        let has_paid = trial.batches >= LONGEST_TRIAL / 8;
+        let has_paid = trial.due > now.min(trial.ends);
         self.failed_trials = if has_paid { 0 } else { self.failed_trials + 1 };
         self.trial = None;
     }
@@ -68,6 +70,7 @@ impl Overlap {
         };
         (trial.batches, trial.batch_time) = (trial.batches.saturating_add(1), took);
         if now < trial.ends {
+            trial.due += trial.time_per_call * calls;
             trial.ends = (trial.ends + trial.time_per_call * calls).min(now + trial.lead);
         }
     }
@@ -85,9 +88,10 @@ impl Overlap {
             let lead = cycles.time / cycles.count * FIRST_CYCLES;
             self.trial = Some(Trial {
                 batch_size: keys / PARTS as usize,
-                time_per_call: cycles.time / cycles.calls.max(1),
+                time_per_call: cycles.time.div_f64(1.0 + LEAST_GAIN) / cycles.calls.max(1),
                 ends: now + lead,
                 lead,
+                due: now,
                 batches: 0,
                 batch_time: took,
             });

@@ -30,6 +30,9 @@ pub(super) const FIRST_CYCLES: u32 = 4;
 /// A trial spreads the keys of one batch over this many.
 pub(super) const PARTS: u32 = 3;
 
+/// It must serve this many more calls, or its further queries are for nothing.
+pub(super) const LEAST_GAIN: f64 = 1.0 / 16.0;
+
 /// A trial ends after this many batches, since the load may have grown until larger ones are better.
 pub(super) const LONGEST_TRIAL: u32 = 1024;
 

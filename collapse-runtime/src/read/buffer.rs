@@ -60,17 +60,9 @@ impl Buffer {
         let left = |ids: u64| (ids >> 32) as CallerId - ids as CallerId;
         let take_one = |ids| (left(ids) > 0).then_some(ids + 1);
         let ids = self.ids.fetch_update(Relaxed, Relaxed, take_one).ok()?;
-        let new_calls = || {
-            Calls(
-                newcomer
-                    .key
-                    .new_buffer(MAX_CAPACITY.min(left(ids) as usize)),
-            )
-        };
-        calls
-            .get_or_insert_with(new_calls)
-            .0
-            .push(ids as CallerId, newcomer);
+        let capacity = MAX_CAPACITY.min(left(ids) as usize);
+        let Calls(calls) = calls.get_or_insert_with(|| Calls(newcomer.key.new_buffer(capacity)));
+        calls.push(ids as CallerId, newcomer);
         Some(ids as CallerId)
     }
 

@@ -113,6 +113,14 @@ async fn a_backend_that_runs_one_query_at_a_time_is_tried_ever_more_rarely() {
     assert!(tried < 1.1 * whole, "{tried} ms, {whole} ms");
 }
 
+/// Timers end on whole milliseconds, so each client's round takes three, whatever the batches' size.
+#[tokio::test(start_paused = true)]
+async fn smaller_batches_that_serve_no_more_calls_are_given_up() {
+    let (_, sizes) = Store::new(8, |_| ms(2)).serve(Way::Defaults, 600).await;
+    let whole = sizes.iter().filter(|size| **size == CLIENTS).count();
+    assert!((300..590).contains(&whole), "{sizes:?}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_slow_backend_gets_no_more_queries() {
     let (_, sizes) = Store::new(8, |_| ms(10)).serve(Way::Defaults, 30).await;
