@@ -17,9 +17,13 @@ const CLIENTS: usize = 400;
 /// What the service does with an answer. For all clients that is 0.8 ms.
 const WORK: Duration = Duration::from_micros(2);
 
+/// By the number of keys, and the time since the store was made.
+type QueryTime = fn(u32, Duration) -> Duration;
+
 struct Store {
+    made: Instant,
     connections: Semaphore,
-    query_time: Mutex<fn(u32) -> Duration>,
+    query_time: Mutex<QueryTime>,
     batch_sizes: Mutex<Vec<usize>>,
     bodies: AtomicUsize,
 }
@@ -31,8 +35,9 @@ enum Way {
 }
 
 impl Store {
-    fn new(connections: usize, query_time: fn(u32) -> Duration) -> Arc<Self> {
+    fn new(connections: usize, query_time: QueryTime) -> Arc<Self> {
         Arc::new(Self {
+            made: Instant::now(),
             connections: Semaphore::new(connections),
             query_time: Mutex::new(query_time),
             batch_sizes: Mutex::default(),
@@ -56,7 +61,7 @@ impl Store {
         self.batch_sizes.lock().unwrap().push(ids.len());
         let _connection = self.connections.acquire().await;
         let query_time = *self.query_time.lock().unwrap();
-        sleep(query_time(ids.len() as u32)).await;
+        sleep(query_time(ids.len() as u32, self.made.elapsed())).await;
         ids.iter().map(|id| (*id, *id)).collect()
     }
 
@@ -84,7 +89,7 @@ impl Store {
     }
 }
 
-fn by_the_key(keys: u32) -> Duration {
+fn by_the_key(keys: u32, _: Duration) -> Duration {
     Duration::from_micros(5) * keys
 }
 
@@ -104,26 +109,29 @@ async fn a_quick_backend_gets_smaller_batches_unless_a_size_is_written() {
 
 #[tokio::test(start_paused = true)]
 async fn a_backend_that_runs_one_query_at_a_time_is_tried_ever_more_rarely() {
-    let store = Store::new(1, |_| ms(2));
-    let (whole, _) = store.serve(Way::WrittenSize, 300).await;
-    let (tried, sizes) = store.serve(Way::Defaults, 300).await;
+    let store = Store::new(1, |_, _| ms(2));
+    let (whole, _) = store.serve(Way::WrittenSize, 600).await;
+    let (tried, sizes) = store.serve(Way::Defaults, 600).await;
     let small = |sizes: &[usize]| sizes.iter().filter(|size| **size < CLIENTS).count();
     let (early, late) = sizes.split_at(sizes.len() / 2);
     assert!(small(early) > 2 * small(late), "{sizes:?}");
     assert!(tried < 1.1 * whole, "{tried} ms, {whole} ms");
 }
 
-/// Timers end on whole milliseconds, so each client's round takes three, whatever the batches' size.
+/// The store answers every 3 ms, whatever the batches' size.
 #[tokio::test(start_paused = true)]
 async fn smaller_batches_that_serve_no_more_calls_are_given_up() {
-    let (_, sizes) = Store::new(8, |_| ms(2)).serve(Way::Defaults, 600).await;
+    let until_its_next_reply = |_, age: Duration| ms(age.as_millis() as u64 / 3 * 3 + 3) - age;
+    let (_, sizes) = Store::new(8, until_its_next_reply)
+        .serve(Way::Defaults, 600)
+        .await;
     let whole = sizes.iter().filter(|size| **size == CLIENTS).count();
     assert!((300..590).contains(&whole), "{sizes:?}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_backend_gets_no_more_queries() {
-    let (_, sizes) = Store::new(8, |_| ms(10)).serve(Way::Defaults, 30).await;
+    let (_, sizes) = Store::new(8, |_, _| ms(10)).serve(Way::Defaults, 30).await;
     assert_eq!(sizes, [CLIENTS; 30]);
 }
 
@@ -132,7 +140,7 @@ async fn batches_are_whole_again_once_the_backend_is_slow() {
     let store = Store::new(8, by_the_key);
     let (_, sizes) = store.serve(Way::Defaults, 20).await;
     assert!(sizes.len() > 40);
-    *store.query_time.lock().unwrap() = |_| ms(50);
+    *store.query_time.lock().unwrap() = |_, _| ms(50);
     let (_, sizes) = store.serve(Way::Defaults, 10).await;
     assert_eq!(sizes[sizes.len() - 5..], [CLIENTS; 5], "{sizes:?}");
 }
