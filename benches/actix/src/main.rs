@@ -8,7 +8,7 @@ mod server;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use collapse_runtime::stats;
+use collapse_runtime::stats::{self, FunctionStats};
 
 use crate::server::{CallsOn, NAME, Server};
 
@@ -24,7 +24,7 @@ const SETUPS: [(usize, CallsOn); 5] = [
 
 fn main() -> Result<()> {
     println!(
-        "| Workers | Calls run | Requests/s | Queries/s | Keys in a batch | p50 ms | p99 ms |"
+        "| Workers | Calls run | Requests/s | Queries/s | Keys in a query | p50 ms | p99 ms |"
     );
     println!("|--:|---|--:|--:|--:|--:|--:|");
     for rate in REQUESTS_PER_SECOND {
@@ -37,7 +37,10 @@ fn main() -> Result<()> {
 
 fn measure(workers: usize, calls: CallsOn, rate: u32) -> Result<()> {
     let server = Server::start(workers, calls)?;
-    let batches_before = stats::function(NAME).map_or(0, |stats| stats.batches);
+    // A lone call's body is a query too.
+    let queries =
+        |stats: &FunctionStats| stats.batches + stats.unbatched_calls + stats.fallbacks.total();
+    let queries_before = stats::function(NAME).as_ref().map_or(0, queries);
     let load = load::run(server.address, rate, DURATION)?;
     server.stop();
 
@@ -45,13 +48,13 @@ fn measure(workers: usize, calls: CallsOn, rate: u32) -> Result<()> {
     ensure!(stats.failed_batches == 0, "a batch failed: {stats}");
     // No two requests have the same key.
     let keys = load.latencies.len() as f64;
-    let batches = (stats.batches - batches_before) as f64;
+    let queries = (queries(&stats) - queries_before) as f64;
     let seconds = load.elapsed.as_secs_f64();
     println!(
         "| {workers} | {calls} | {:.0} | {:.0} | {:.1} | {:.1} | {:.1} |",
         keys / seconds,
-        batches / seconds,
-        keys / batches,
+        queries / seconds,
+        keys / queries,
         load.percentile_ms(50),
         load.percentile_ms(99),
     );
