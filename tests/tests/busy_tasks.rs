@@ -4,8 +4,6 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::pin;
-use std::task::{Context, Waker};
 use std::time::Duration;
 
 use collapse_tests::backend::*;
@@ -17,8 +15,7 @@ use tokio::time::{advance, timeout};
 
 /// Stands for a resolver's own work, after which the runtime sees to its timers.
 async fn work() {
-    let time = Duration::from_micros(100);
-    let _yields = pin!(advance(time)).poll(&mut Context::from_waker(Waker::noop()));
+    work_for(Duration::from_micros(100));
     yield_now().await;
 }
 

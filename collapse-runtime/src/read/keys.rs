@@ -1,10 +1,11 @@
 //! The distinct keys of a batch, in order of arrival.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::hash::{BuildHasher, Hash};
 use std::task::Waker;
 
-use hashbrown::hash_table::{Entry, HashTable};
+use hashbrown::HashTable;
 
 use super::machine::{CallerId, KeyIndex};
 use crate::erased::{Erased, ONE_TYPE, unerase};
@@ -157,25 +158,16 @@ impl KeySet {
         hash: KeyHash,
         key: &mut dyn NewKey,
     ) -> Result<KeyIndex, KeyIndex> {
-        let (next, mut has_panicked) = (self.len() as KeyIndex, false);
-        let is_match = |&(stored, index): &(KeyHash, KeyIndex)| {
-            stored == hash
-                && unwind::catch(|| key.equals(&*self.list, index)).unwrap_or_else(|_| {
-                    has_panicked = true;
-                    true
-                })
-        };
-        match self
-            .table
-            .entry(hash.widened(), is_match, |(hash, _)| hash.widened())
-        {
-            Entry::Occupied(known) if has_panicked => Err(known.get().1),
-            Entry::Occupied(known) => Ok(known.get().1),
-            Entry::Vacant(vacant) => {
-                key.move_into(&mut *self.list);
-                vacant.insert((hash, next));
-                Ok(next)
-            }
+        let has_panicked = Cell::new(false);
+        let known = self.find(hash, |index| {
+            let is_equal = unwind::catch(|| key.equals(self.list(), index));
+            has_panicked.set(is_equal.is_err());
+            is_equal.unwrap_or(true)
+        });
+        match known {
+            Some(other) if has_panicked.get() => Err(other),
+            Some(equal) => Ok(equal),
+            None => Ok(self.insert(hash, key)),
         }
     }
 

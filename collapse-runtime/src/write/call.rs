@@ -46,8 +46,6 @@ enum Stage {
     Released(Cause),
     /// It has its item back, and wants a slot for the body.
     Holding(Box<Unwritten>),
-    /// It has its result, so no other fate can follow.
-    Written,
 }
 
 impl Call {
@@ -88,10 +86,7 @@ impl Call {
         if let Some(fate) = mail.fate {
             self.visit.forget_place();
             match fate {
-                Fate::Written(item) => {
-                    self.stage = Stage::Written;
-                    return Poll::Ready(Turn::Written(item));
-                }
+                Fate::Written(item) => return Poll::Ready(Turn::Written(item)),
                 Fate::Failed(item, error) => return Poll::Ready(Turn::Failed(item, error)),
                 Fate::Unknown(reason) => return Poll::Ready(self.unknown(&reason)),
                 Fate::Unwritten(unwritten) => self.stage = Stage::Holding(unwritten),
@@ -157,7 +152,7 @@ impl Call {
         let (item, hold, cause) = match mem::replace(&mut self.stage, Stage::Waiting) {
             Stage::Holding(unwritten) => (unwritten.item, Some(unwritten.hold), Cause::Error),
             Stage::Released(cause) => (self.visit.withdraw()?, None, cause),
-            Stage::Waiting | Stage::Written => (self.visit.withdraw()?, None, Cause::Timeout),
+            Stage::Waiting => (self.visit.withdraw()?, None, Cause::Timeout),
         };
         let telemetry = &self.visit.partition.function.telemetry;
         telemetry.count_fallbacks(cause, 1);
@@ -169,9 +164,6 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         let stage = mem::replace(&mut self.stage, Stage::Waiting);
-        if matches!(stage, Stage::Written) {
-            return;
-        }
         let ((Some(Fate::Unwritten(mut unwritten)), _) | (_, Stage::Holding(mut unwritten))) =
             (self.mailbox.close(), stage)
         else {

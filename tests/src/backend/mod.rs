@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 pub use self::calls::Reply::*;
 pub use self::calls::*;
 pub use self::script::Act::*;
-pub use self::script::{Act, Script, ms, nth_act};
+pub use self::script::{Act, Script, ms, nth_act, work_for};
 pub use crate::collapsed;
 
 /// Declares a collapsed function over a [`Backend`], with the given options.

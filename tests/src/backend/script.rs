@@ -5,7 +5,8 @@ use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::sleep;
+use futures::FutureExt;
+use tokio::time::{advance, sleep};
 
 use self::Act::*;
 
@@ -26,6 +27,11 @@ pub fn nth_act(acts: &[Act], nth: usize) -> Act {
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
+}
+
+/// Stands for computing, on a paused clock: time passes, and nothing else runs.
+pub fn work_for(time: Duration) {
+    let _yields = advance(time).now_or_never();
 }
 
 /// The queries of one kind. `Asked` is whatever the backend notes about each.

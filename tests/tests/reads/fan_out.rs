@@ -13,7 +13,6 @@ use futures::stream::{self, FuturesUnordered, StreamExt};
 use tokio::time::sleep;
 
 use crate::backend::*;
-use crate::late_runners::work_for;
 
 /// The second and third steps of a chain ask for its id plus once and twice this.
 const STEP: u32 = 10_000;

@@ -2,9 +2,8 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::thread;
-use std::time::Duration;
 
 use collapse_runtime::request_collapser;
 use tokio::runtime::Builder;
@@ -14,12 +13,6 @@ use crate::backend::*;
 
 fn work() {
     work_for(ms(1));
-}
-
-/// Stands for computing, on a paused clock: time passes, and nothing else runs.
-pub fn work_for(time: Duration) {
-    let cx = &mut Context::from_waker(Waker::noop());
-    let _yields = Box::pin(advance(time)).as_mut().poll(cx);
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,8 +10,7 @@ use futures::future::join_all;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use crate::backend::ms;
-use crate::late_runners::work_for;
+use crate::backend::{ms, work_for};
 
 const CLIENTS: usize = 400;
 /// What the service does with an answer. For all clients that is 0.8 ms.

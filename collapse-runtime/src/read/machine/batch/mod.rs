@@ -364,21 +364,28 @@ impl Batch {
     pub(super) fn check(&mut self, is_busy: bool, at: &mut Moment<'_>) {
         self.check_deadline(at);
         self.check_period(at);
+        if self.fall_overdue(at) {
+            if is_busy && at.now < self.opened + self.limits.max_wait / 2 {
+                self.nominate(None, at);
+            } else {
+                at.effects
+                    .push(Effect::WakeAll(self.id, WakeOrder::YoungestFirst));
+            }
+        }
+        self.check_runner(at);
+        self.check_lateness(at);
+    }
+
+    /// Stops waiting for a nominee that has not come in time. Whether there was one.
+    fn fall_overdue(&mut self, at: &mut Moment<'_>) -> bool {
         match self.phase {
             Phase::Due { since, .. } if at.now >= since + TIME_TO_COME => {
                 self.free_slot(at);
                 self.phase = Phase::Overdue { since };
-                match is_busy && at.now < self.opened + self.limits.max_wait / 2 {
-                    true => self.nominate(None, at),
-                    false => at
-                        .effects
-                        .push(Effect::WakeAll(self.id, WakeOrder::YoungestFirst)),
-                }
+                true
             }
-            Phase::Running(_) => self.check_runner(at),
-            _ => {}
+            _ => false,
         }
-        self.check_lateness(at);
     }
 
     /// When it must next be looked at, should no caller be polled before then.

@@ -47,18 +47,12 @@ impl Batch {
         });
         self.wake_all(at);
         self.callers.new_occasion();
-        match self.phase {
-            Phase::Running(_) | Phase::Overdue { .. } => {}
-            Phase::Due { since, .. }
-                if self.callers.len() > 1 && at.now >= since + TIME_TO_COME =>
-            {
-                self.free_slot(at);
-                self.phase = Phase::Overdue { since };
-            }
-            _ => {
-                self.park(Resend::Whole, at);
-                self.blame_backend(at);
-            }
+        if self.callers.len() > 1 {
+            self.fall_overdue(at);
+        }
+        if !matches!(self.phase, Phase::Running(_) | Phase::Overdue { .. }) {
+            self.park(Resend::Whole, at);
+            self.blame_backend(at);
         }
     }
 
