@@ -160,7 +160,7 @@ fn one_scope_goals(all: &[Series<Setup, Run>]) -> Vec<Goal> {
         .min_by(|a, b| a.of(cpu_ns).median().total_cmp(&b.of(cpu_ns).median()))
         .map(|it| (0.4, it.entry.contender, ", the fastest crate that dedups"));
     let baselines = [
-        (1.0, Contender::HandWritten, ""),
+        (0.8, Contender::HandWritten, ""),
         (2.0, Contender::Floor, " (stretch)"),
     ];
     fastest_crate.into_iter().chain(baselines).collect()
